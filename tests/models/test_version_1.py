@@ -15,7 +15,23 @@ from consistent_core.models.registry import MODELS
 
 FOLDER = Path(__file__).with_name("version_1")
 KINDS = ("shift", "unit", "affine")
-NAMES = [*MODELS, *KINDS, "folded-in"]
+USERS = [f"user-{k}" for k in range(7)]
+FEATURES = {
+    "user_features": {user: [k % 2, k] for k, user in enumerate([*USERS, "new"])},
+    "item_features": {item: [item % 3] for item in range(5)},
+}
+GRAPHS = {
+    "user_graph": [("user-0", "user-3", 1.0), ("user-1", "new", 2.0)],
+    "item_graph": [(0, 4, 1.0), (1, 2, 0.5)],
+}
+OPTIONS = {
+    "without-users": lambda: cc.WithoutUsers(cc.Consistent(cc.SVD(rank=2)), USERS[:2]),
+    "features": lambda: cc.BayesianFactors(rank=2, **FEATURES),
+    "pooling": lambda: cc.BayesianFactors(rank=2, pool_levels=True),
+    "side-graphs": lambda: cc.PageRank(**GRAPHS),
+}
+FOLDED_OPTIONS = [f"{name}-folded-in" for name in OPTIONS]
+NAMES = [*MODELS, *KINDS, "folded-in", *OPTIONS, *FOLDED_OPTIONS]
 
 
 def scores(model):
@@ -39,9 +55,12 @@ def fitted(name):
     if name in MODELS:
         small = {"rank": 2} if hasattr(MODELS[name](), "rank") else {}
         return MODELS[name](**small).fit(ratings)
-    model = cc.Consistent(cc.SVD(rank=2), name if name in KINDS else "shift").fit(ratings)
+    if build := OPTIONS.get(name.removesuffix("-folded-in")):
+        model = build().fit(ratings)
+    else:
+        model = cc.Consistent(cc.SVD(rank=2), name if name in KINDS else "shift").fit(ratings)
     newcomer = cc.Ratings.from_triples(["new", "new"], [0, 1], [5, 2])
-    return model if name in KINDS else model.fold_in(newcomer)
+    return model.fold_in(newcomer) if name.endswith("folded-in") else model
 
 
 if __name__ == "__main__":
