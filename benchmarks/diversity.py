@@ -9,10 +9,12 @@ import scipy.sparse
 
 import consistent_core as cc
 from benchmarks.data import Data, MissingDataError
-from consistent_core.models.graph_convolution import GraphConvolution
+from consistent_core.models.graph import convolution
+from consistent_core.models.graph.convolution import GraphConvolution
 
 # The authors' choices: co-ratings behind a correlation, and the depth of NDCG among test items.
 DATA_SETS = {"ml-100k": (2, 20), "ml-1m": (2, 20), "douban": (1, 5), "flixster": (1, 5)}
+TRAINING_SHIFTS = convolution._training_shifts
 ALPHAS = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 CURVES = [
     *((variant, "linear", "rating") for variant in ("UU", "UI", "IU", "II")),
@@ -50,12 +52,15 @@ def measure(name):
     train = cc.Ratings.from_sparse(scipy.sparse.coo_array((data.train[2], data.train[:2]), shape))
     test = cc.Ratings.from_triples(*data.test)
 
-    class Model(GraphConvolution):
-        def _training_shifts(self, catalogue):
-            return [Remembered(shifts, memory) for shifts in super()._training_shifts(catalogue)]
+    def remembered_shifts(training, settings):
+        return [Remembered(shifts, memory) for shifts in TRAINING_SHIFTS(training, settings)]
+
+    convolution._training_shifts = remembered_shifts
 
     def point(variant, architecture, objective, alpha):
-        model = Model(variant, alpha, architecture, objective, least_shared=least_shared).fit(train)
+        model = GraphConvolution(
+            variant, alpha, architecture, objective, least_shared=least_shared
+        ).fit(train)
         found = cc.evaluate(model, test, n=LIST_LENGTH, familiarity=0).to_dict()
         found = {"rmse": np.nan, **found, "test_ndcg": ndcg_among_test_items(model, test, depth)}
         row = [name, variant, architecture, objective, f"{alpha:g}"]

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import scipy.sparse
 
-from consistent_core.threads import thread_count
+from consistent_core.runtime.threads import thread_count
 
 
 def _shape(data):

@@ -81,7 +81,9 @@ def precisions(served, liked):
     wanted = set(zip(*liked.to_triples()[:2], strict=True))
     given = set(zip(*served.ratings.to_triples()[:2], strict=True))
     users, top = liked.user_ids[rows], served.recommend(liked.user_ids[rows], n=10)
-    most_rated = liked.item_ids[np.argsort(-served.catalogue.counts, kind="stable")[: 10 + FEW]]
+    most_rated = liked.item_ids[
+        np.argsort(-served.scorer.training.counts, kind="stable")[: 10 + FEW]
+    ]
     popular = [
         pair
         for user in users

@@ -7,9 +7,9 @@ from benchmarks.harness import Entrant, measure
 from consistent_core.kernels import offsets
 from consistent_core.kernels.lanes import LANES
 from consistent_core.linalg.matrices import Sparse, tall_times
-from consistent_core.models.half_sweep import Side, blank_table, standardised
-from consistent_core.models.shelf import Shelf
-from consistent_core.threads import run_slices, serial_blas
+from consistent_core.lists.top_n_index import TopNIndex
+from consistent_core.models.factor.half_sweep import Side, blank_table, standardised
+from consistent_core.runtime.threads import run_slices, serial_blas
 
 
 def seconds(run):
@@ -28,9 +28,9 @@ def passes(rng):
 
     users, items = (rng.normal(size=(n, 32)).astype(np.float32) for n in (20_000, width))
     items /= np.linalg.norm(items, axis=1, keepdims=True)  # so that no item can be skipped
-    shelf = Shelf(items, np.zeros(width), np.ones(width, bool), users)
+    index = TopNIndex(items, np.zeros(width), np.ones(width, bool), users)
     unbarred = np.zeros(len(users) + 1, np.int64), np.empty(0, np.uint32)
-    yield "top-10", 0, 2 * users.size * width, lambda: shelf.select(users, *unbarred, 10)
+    yield "top-10", 0, 2 * users.size * width, lambda: index.select(users, *unbarred, 10)
 
     rank = 30
     side, table = Side(standardised(cells, np.zeros(height), 1.0), rank), blank_table(width, rank)

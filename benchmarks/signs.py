@@ -23,8 +23,8 @@ def scores_and_likes(data):
     signed = (rows >= 0) & (columns >= 0) & ~np.isclose(values, levels, rtol=1e-9, atol=0)
     scores = {
         "SignedLinks": model.predict(users, items) - levels,
-        "item mean less user mean": model.catalogue.item_means[columns] - levels,
-        "item mean of centred ratings": model.catalogue.item_effects[columns],
+        "item mean less user mean": model.scorer.training.item_means[columns] - levels,
+        "item mean of centred ratings": model.scorer.training.item_effects[columns],
     }
     return {name: score[signed] for name, score in scores.items()}, (values > levels)[signed]
 

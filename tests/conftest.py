@@ -41,6 +41,6 @@ def published_split(data):
 @pytest.fixture
 def threads(monkeypatch):
     """A function that sets the thread count, and makes even tiny jobs use them all."""
-    monkeypatch.setattr("consistent_core.threads._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("consistent_core.runtime.threads._WORTH_A_THREAD", 1)
     yield cc.set_threads
     cc.set_threads(None)

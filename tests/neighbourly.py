@@ -19,9 +19,9 @@ def rmse(model, test):
 def assert_predicts(model, expected):
     """Pairs and whole rows are worked out by different routes, and both must agree."""
     rows = np.flatnonzero(model.ratings.blocks.row_counts)
-    known = np.ix_(rows, model.catalogue.counts > 0)
+    known = np.ix_(rows, model.scorer.training.counts > 0)
     assert_allclose(predict_all(model, expected.shape)[known], expected[known], atol=1e-5)
-    assert_allclose(model._score_users(rows)[:, known[1][0]], expected[known], atol=1e-5)
+    assert_allclose(model.scorer.score_users(rows)[:, known[1][0]], expected[known], atol=1e-5)
 
 
 class NeighbourContract(ModelContract):

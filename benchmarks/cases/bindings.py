@@ -72,7 +72,7 @@ def lists_of_arrays(data, n=10):
     yield Entrant("arrays.top_n", lambda: arrays.top_n(*factors, n, seen.indptr, seen.indices, col))
 
     def direct():
-        model.catalogue.cache.clear()  # so that packing the items is timed too
+        model.scorer.training.derived.clear()  # so that packing the items is timed too
         return model.recommend(n=n, familiarity=0)
 
     yield _compiled("direct: recommend", direct)

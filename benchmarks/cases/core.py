@@ -80,7 +80,7 @@ def lists(data):
     model = cc.Consistent(cc.SVD(rank=32)).fit(data.ratings)
 
     def ours():
-        model.catalogue.cache.clear()  # so that packing the items is timed too
+        model.scorer.training.derived.clear()  # so that packing the items is timed too
         return model.recommend(n=10, familiarity=0)
 
     yield Entrant("recommend", ours)

@@ -5,8 +5,8 @@ import numpy as np
 import consistent_core as cc
 from benchmarks.factor_peers import surprise_trainset
 from benchmarks.harness import Entrant, case
-from consistent_core.models.funk import FunkSVD
-from consistent_core.models.nmf import NMF
+from consistent_core.models.factor.funk import FunkSVD
+from consistent_core.models.factor.nmf import NMF
 
 INPUTS = ["small", "100k", "1m", "ml-100k", "ml-1m"]
 

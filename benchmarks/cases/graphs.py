@@ -9,8 +9,8 @@ import consistent_core as cc
 from benchmarks.data import data_path
 from benchmarks.harness import Entrant, case
 from consistent_core.evaluation.popularity import Popularity
-from consistent_core.models.graph_convolution import GraphConvolution
-from consistent_core.models.pagerank import PageRank
+from consistent_core.models.graph.convolution import GraphConvolution
+from consistent_core.models.graph.pagerank import PageRank
 
 _WALKS = 256
 
@@ -54,7 +54,7 @@ def _walks(ratings, friends=None, related=None):
     rows = np.arange(min(_WALKS, height))
     settings = {"popularity_discount": 0, "sharpness": 0, "graph_weight": 1}
     build = partial(PageRank, user_graph=friends, item_graph=related, **settings)
-    model, exact = build().fit(ratings), build(tol=1e-13).fit(ratings)._score_users(rows)
+    model, exact = build().fit(ratings), build(tol=1e-13).fit(ratings).scorer.score_users(rows)
 
     def gap(scores):
         return np.abs(scores - exact[: len(scores)]).max() / exact.max()
@@ -62,7 +62,7 @@ def _walks(ratings, friends=None, related=None):
     def note(scores):
         return f"within {gap(scores):.0e}"
 
-    yield Entrant("PageRank", lambda: model._score_users(rows), note)
+    yield Entrant("PageRank", lambda: model.scorer.score_users(rows), note)
     rated = ratings.with_values(np.ones(ratings.nnz)).to_sparse()
     weights = scipy.sparse.block_array([[friends, rated], [rated.T, related]], format="csr")
     step = weights @ scipy.sparse.diags_array((1 - model.restart) / weights.sum(axis=0))
@@ -82,7 +82,7 @@ def _walks(ratings, friends=None, related=None):
         return visits.T
 
     power_iteration = alternating if friends is None else everywhere
-    wanted = max(gap(model._score_users(rows)), 1e-6)
+    wanted = max(gap(model.scorer.score_users(rows)), 1e-6)
     steps = next(k for k in range(1, 200) if gap(power_iteration(rows[:4], k)) <= wanted)
     yield Entrant(f"SciPy, {steps} power steps", lambda: power_iteration(rows, steps), note)
 

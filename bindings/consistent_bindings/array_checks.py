@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ratings import checked_pattern
 from consistent_core.errors import InputError, InputTypeError
-from consistent_core.ratings import checked_pattern
+from consistent_core.runtime.arrays import Array
 
 
 def integers(name: str, given: Any) -> Array:

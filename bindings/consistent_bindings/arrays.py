@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from consistent_bindings import array_checks as checks
-from consistent_core.arrays import Array
-from consistent_core.assembly import sort_and_merge
-from consistent_core.blocks import LocalBlocks, pointers
-from consistent_core.canonical import forms
+from consistent_core.canonical import form as forms
+from consistent_core.data.assembly import sort_and_merge
+from consistent_core.data.blocks import LocalBlocks, pointers, rows_ascend
+from consistent_core.data.ratings import Ratings, check_values, position_ids
 from consistent_core.errors import InputError, InputTypeError, check_count
 from consistent_core.kernels.products import pair_products
 from consistent_core.kernels.restoring import AFFINE, SHIFT, UNIT, Scales, restore_pairs
 from consistent_core.kernels.selection import select_best
-from consistent_core.memory import require_memory
-from consistent_core.models.shelf import Shelf
-from consistent_core.ratings import Ratings, check_values, position_ids
-from consistent_core.threads import run_slices
+from consistent_core.lists.top_n_index import TopNIndex
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.runtime.threads import run_slices
 
 __all__ = [
     "Lists",
@@ -68,7 +68,7 @@ def canonicalize(
         raise InputError("there are no ratings: the matrix is empty")
     ratings = Ratings(*ids, LocalBlocks(indptr, indices, values[: indices.size], n_items))
     check_values(ratings.by_user.values, ratings.describe_cell)
-    if _rows_ascend(indptr, indices):
+    if rows_ascend(indptr, indices):
         form = forms.canonicalize(ratings, kind, item_shrinkage, tol)
         return form.ratings.by_user.values, form.scales
     in_order, origins = _sorted_copy(ratings)
@@ -134,8 +134,10 @@ def top_n(
     barred = checks.pattern(indptr, indices, (height, width))
     best = np.empty((height, 0), np.int64)
     if n:
-        shelf = Shelf(right, offsets, np.full(width, True), left[:: 1 + height // _SAMPLE_USERS])
-        best = shelf.select(left, *barred, n)
+        index = TopNIndex(
+            right, offsets, np.full(width, True), left[:: 1 + height // _SAMPLE_USERS]
+        )
+        best = index.select(left, *barred, n)
     listed = best >= 0
     lengths, items = listed.sum(axis=1), best[listed]
     products = score(left, right, np.arange(height).repeat(lengths), items)
@@ -145,13 +147,6 @@ def top_n(
 restore_kernel = restore_pairs
 score_kernel = pair_products
 select_kernel = select_best
-
-
-def _rows_ascend(indptr: Array, indices: Array) -> bool:
-    falls = np.empty(indices.size + 1, bool)
-    np.less_equal(indices[1:], indices[:-1], out=falls[1:-1])
-    falls[indptr] = False
-    return not falls.any()
 
 
 def _sorted_copy(ratings: Ratings) -> tuple[Ratings, Array]:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from consistent_bindings import array_checks, arrays
-from consistent_core.arrays import Array
-from consistent_core.canonical.forms import KINDS
 from consistent_core.errors import ConvergenceError, InputError
 from consistent_core.kernels import c_entries
 from consistent_core.kernels.c_entries import LONGEST, Status
 from consistent_core.kernels.restoring import AFFINE
+from consistent_core.runtime.arrays import Array
 
 __all__ = ["API", "VERSION", "Status", "get_include"]
 
 VERSION = 1
 
 _CAPSULE_NAME = b"consistent_bindings.c.API"
+_KINDS = ("shift", "unit", "affine")  # in the order of the header's cc_kind
 _STATUS_OF_ERROR = {
     MemoryError: Status.NO_MEMORY,
     InputError: Status.BAD_ARGUMENT,
@@ -86,7 +86,7 @@ def _canonicalize(
     col: int,
     spread: int,
 ) -> None:
-    if kind not in range(len(KINDS)):
+    if kind not in range(len(_KINDS)):
         raise InputError(f"kind must be CC_SHIFT, CC_UNIT or CC_AFFINE, not {kind}")
     _require_sizes(n_users=n_users, n_items=n_items)
     starts, columns = _pattern(indptr, indices, n_users, n_items)
@@ -98,7 +98,7 @@ def _canonicalize(
         _view("spread", spread, np.float64, n_users if kind == AFFINE else 0),
     )
     cells, scales = arrays.canonicalize(
-        starts, columns, given, n_items, KINDS[kind], item_shrinkage, tol
+        starts, columns, given, n_items, _KINDS[kind], item_shrinkage, tol
     )
     for out, result in zip(outputs, (cells, scales.row, scales.col, scales.spread), strict=True):
         out[:] = result

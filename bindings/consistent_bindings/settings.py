@@ -5,7 +5,7 @@ from typing import Any
 
 from consistent_core.errors import InputError
 from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent
+from consistent_core.models.wrappers.consistent import Consistent
 
 
 def settings_of(model: Any) -> dict[str, Any]:

@@ -7,16 +7,18 @@ import numpy as np
 
 from consistent_bindings.extras import needs_extra
 from consistent_bindings.settings import settings_of, with_settings
-from consistent_core.arrays import Array
-from consistent_core.blocks import LocalBlocks
-from consistent_core.canonical.forms import canonicalize
+from consistent_core.canonical.form import canonicalize
+from consistent_core.canonical.forms import KINDS
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError
 from consistent_core.models.base import Model
-from consistent_core.models.bayesian_factors import BayesianFactors
-from consistent_core.models.catalogue import Catalogue
-from consistent_core.models.consistent import Consistent
-from consistent_core.models.foreign import checked_output
-from consistent_core.ratings import Ratings
+from consistent_core.models.bayes.model import BayesianFactors
+from consistent_core.models.scorer import Scorer
+from consistent_core.models.wrappers.consistent import Consistent
+from consistent_core.models.wrappers.foreign import checked_output
+from consistent_core.runtime.arrays import Array
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
@@ -103,7 +105,7 @@ class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.positive_only = self.kind == "unit"
+        tags.input_tags.positive_only = self._is_multiplicative()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -114,8 +116,11 @@ class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             reset=reset,
             dtype=[np.float64, np.float32],
             ensure_all_finite="allow-nan",
-            ensure_non_negative=self.kind == "unit",
+            ensure_non_negative=self._is_multiplicative(),
         )
+
+    def _is_multiplicative(self) -> bool:
+        return self.kind in KINDS and KINDS[self.kind].multiplicative
 
     def _blackbox(self) -> Any:
         settings = {} if self.rank is None else {"rank": self.rank}
@@ -126,13 +131,13 @@ class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         choice = self.standardize
         if not isinstance(choice, bool | np.bool_) and choice != "auto":
             raise InputError(f"standardize must be True, False or 'auto', not {choice!r}")
-        if self.kind == "unit" or not choice:
+        if self._is_multiplicative() or not choice:
             return False
         return choice != "auto" or _has_mixed_units(table[:: _sample_step(*table.shape)])
 
     def _filled(self, table: Array, observed: Array) -> Array:
         model, shown = self.model_, _standardized(table, self.mean_, self.scale_)
-        known = model.catalogue.counts > 0
+        known = model.scorer.training.counts > 0
         # A row with nothing to go on gets the training rows' typical level, whatever its batch.
         blank = ~(observed if known.all() else observed & known).any(axis=1)
         full = np.empty(table.shape) if blank.all() else model.fold_in(shown).complete()
@@ -185,25 +190,16 @@ def _has_mixed_units(table: Array) -> bool:
     return bool((after > allowance * before).any())
 
 
-@dataclass(eq=False)
-class _Imputing(Model[Any]):
-    """Another imputer as a model. It sees no empty row or column, and imputes only when asked."""
-
-    imputer: Any
-
-    def _fit(self, ratings: Ratings, catalogue: Catalogue) -> Any:
-        cells = ratings.blocks.take(np.flatnonzero(ratings.blocks.row_counts))
-        return clone(self.imputer).fit(_dense(cells)[:, catalogue.counts > 0])
-
-    def _fold_in(self, ratings: Ratings) -> Any:
+class _ImputingScorer(Scorer["_Imputing", Any]):
+    def fold_in_state(self, ratings: Ratings) -> Any:
         return self.state
 
-    def _score_pairs(self, rows: Array, columns: Array) -> Array:
+    def score_pairs(self, rows: Array, columns: Array) -> Array:
         distinct, places = np.unique(rows, return_inverse=True)
-        return self._score_users(distinct)[places, columns]
+        return self.score_users(distinct)[places, columns]
 
-    def _score_users(self, rows: Array) -> Array:
-        table, columns = _dense(self.ratings.blocks.take(rows)), self.catalogue.counts.nonzero()[0]
+    def score_users(self, rows: Array) -> Array:
+        table, columns = _dense(self.ratings.blocks.take(rows)), self.training.counts.nonzero()[0]
         scores = np.zeros(table.shape)
         scores[:, columns] = checked_output(
             self.state.transform(table[:, columns]),
@@ -211,6 +207,20 @@ class _Imputing(Model[Any]):
             lambda row, column: f"column {columns[column]}",
         )
         return scores
+
+
+@dataclass(eq=False)
+class _Imputing(Model[Any]):
+    """Another imputer as a model. It sees no empty row or column, and imputes only when asked."""
+
+    imputer: Any
+
+    scorer_type = _ImputingScorer
+
+    def learn(self, training: TrainingStatistics) -> Any:
+        ratings = training.ratings
+        cells = ratings.blocks.take(np.flatnonzero(ratings.blocks.row_counts))
+        return clone(self.imputer).fit(_dense(cells)[:, training.counts > 0])
 
 
 def _dense(cells: LocalBlocks) -> Array:

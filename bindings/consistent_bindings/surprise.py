@@ -14,15 +14,15 @@ import numpy as np
 
 from consistent_bindings.extras import needs_extra
 from consistent_bindings.settings import with_settings
-from consistent_core.arrays import Array
+from consistent_core.data.ids import factorize
+from consistent_core.data.ratings import DUPLICATE_RULES, Ratings
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
-from consistent_core.ids import factorize
-from consistent_core.memory import require_memory
-from consistent_core.models.base import Model
-from consistent_core.models.catalogue import Catalogue
-from consistent_core.models.consistent import unfitted_copy
-from consistent_core.models.foreign import as_model, checked_output
-from consistent_core.ratings import DUPLICATE_RULES, Ratings
+from consistent_core.models.base import Model, require_ratings, unfitted_copy
+from consistent_core.models.scorer import Scorer
+from consistent_core.models.wrappers.foreign import as_model, checked_output
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
 
 with needs_extra("surprise"):
     import surprise
@@ -45,7 +45,7 @@ class Algorithm(surprise.AlgoBase):
         super().__init__()
         self.model = with_settings(model, settings)
         self.duplicates = check_choice("duplicates", duplicates, DUPLICATE_RULES)
-        as_model(self.model)._require_ratings("predict ratings for Surprise")
+        require_ratings(as_model(self.model), "predict ratings for Surprise")
 
     def fit(self, trainset: surprise.Trainset) -> Self:
         users = _Axis(list(map(trainset.to_raw_uid, trainset.all_users())), "user")
@@ -63,7 +63,7 @@ class Algorithm(surprise.AlgoBase):
         """The unclipped prediction for inner ids."""
         row = self._users.of_inner[u] if self.trainset.knows_user(u) else -1
         column = self._items.of_inner[i] if self.trainset.knows_item(i) else -1
-        return self.model_._predict_positions(*np.array([[row], [column]], np.int64)).item()
+        return self.model_.scorer.predict(*np.array([[row], [column]], np.int64)).item()
 
     def predict(
         self, uid: Any, iid: Any, r_ui: Any = None, clip: bool = True, verbose: bool = False
@@ -78,7 +78,7 @@ class Algorithm(surprise.AlgoBase):
             raise InputError("this Algorithm is not fitted: call fit first")
         triples = list(testset)
         users, items, ratings = (list(map(itemgetter(k), triples)) for k in range(3))
-        scores = self.model_._predict_positions(self._users.find(users), self._items.find(items))
+        scores = self.model_.scorer.predict(self._users.find(users), self._items.find(items))
         estimates = (scores.clip(*self.trainset.rating_scale) if clip else scores).tolist()
         details = map(dict.copy, repeat({"was_impossible": False}))
         records = zip(users, items, ratings, estimates, details, strict=False)
@@ -120,6 +120,22 @@ def wrap(algo: surprise.AlgoBase, seed: int = 0) -> Model[Any]:
     return SurpriseModel(algo, seed)
 
 
+class SurpriseScorer(Scorer["SurpriseModel", surprise.AlgoBase]):
+    def fold_in_state(self, ratings: Ratings) -> surprise.AlgoBase:
+        raise InputError("Surprise's algorithms cannot serve new users without a refit")
+
+    def score_pairs(self, rows: Array, columns: Array) -> Array:
+        predict, users, items = self.state.predict, self.ratings.users, self.ratings.items
+        pairs = zip(rows.tolist(), columns.tolist(), strict=True)
+        with self.settings.seeded(*rows[:1], *columns[:1]):
+            estimates = [predict(row, column, clip=False).est for row, column in pairs]
+        return checked_output(
+            np.array(estimates),
+            rows.shape,
+            lambda k: f"{users.name(int(rows[k]))}, {items.name(int(columns[k]))}",
+        )
+
+
 @dataclass(eq=False)
 class SurpriseModel(Model[surprise.AlgoBase]):
     """What `wrap` returns. Its `state` is the fitted copy, whose raw ids are our positions."""
@@ -127,7 +143,9 @@ class SurpriseModel(Model[surprise.AlgoBase]):
     algo: surprise.AlgoBase
     seed: int = 0
 
-    def _check_settings(self) -> None:
+    scorer_type = SurpriseScorer
+
+    def check_settings(self) -> None:
         if not isinstance(self.algo, surprise.AlgoBase):
             raise InputTypeError(
                 f"expected a Surprise algorithm, such as surprise.SVD(), not {self.algo!r}"
@@ -135,7 +153,8 @@ class SurpriseModel(Model[surprise.AlgoBase]):
         if check_count("seed", self.seed, least=0) >= 2**32:
             raise InputError(f"seed must be below 2**32, not {self.seed}")
 
-    def _fit(self, ratings: Ratings, catalogue: Catalogue) -> surprise.AlgoBase:
+    def learn(self, training: TrainingStatistics) -> surprise.AlgoBase:
+        ratings = training.ratings
         algo, name = copy.deepcopy(self.algo), type(self.algo).__name__
         if isinstance(algo, surprise.NMF) and ratings.extremes[0] < 0:
             raise InputError(
@@ -151,28 +170,14 @@ class SurpriseModel(Model[surprise.AlgoBase]):
         dataset = surprise.Dataset(surprise.Reader(rating_scale=ratings.extremes))
         trainset = dataset.construct_trainset(list(zip(*columns, repeat(None), strict=False)))
         try:
-            with self._seeded():
+            with self.seeded():
                 algo.fit(trainset)
         except ZeroDivisionError as error:
             raise InputError(f"Surprise's {name} divides by zero on these values") from error
         return algo
 
-    def _fold_in(self, ratings: Ratings) -> surprise.AlgoBase:
-        raise InputError("Surprise's algorithms cannot serve new users without a refit")
-
-    def _score_pairs(self, rows: Array, columns: Array) -> Array:
-        predict, users, items = self.state.predict, self.ratings.users, self.ratings.items
-        pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-        with self._seeded(*rows[:1], *columns[:1]):
-            estimates = [predict(row, column, clip=False).est for row, column in pairs]
-        return checked_output(
-            np.array(estimates),
-            rows.shape,
-            lambda k: f"{users.name(int(rows[k]))}, {items.name(int(columns[k]))}",
-        )
-
     @contextmanager
-    def _seeded(self, *salt: int) -> Iterator[None]:
+    def seeded(self, *salt: int) -> Iterator[None]:
         """Seed the global generators and put them back, for an algorithm that may draw on them."""
         is_surprises_own = type(self.algo).__module__.startswith("surprise.")
         if is_surprises_own and not isinstance(self.algo, surprise.NormalPredictor):

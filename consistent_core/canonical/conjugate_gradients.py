@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.errors import ConvergenceError
-from consistent_core.progress import report
-from consistent_core.threads import serial_blas
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.progress import report
+from consistent_core.runtime.threads import serial_blas
 
 Operator = Callable[[Array], Array]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import Blocks
+from consistent_core.data.blocks import Blocks
 from consistent_core.kernels.components import link_columns, merge_labels
+from consistent_core.runtime.arrays import Array
 
 
 def item_components(blocks: Blocks) -> Array:

@@ -5,16 +5,16 @@ import operator
 import numpy as np
 import scipy.sparse
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import Blocks
 from consistent_core.canonical.conjugate_gradients import Operator
 from consistent_core.canonical.links import item_components
+from consistent_core.data.blocks import Blocks
 from consistent_core.kernels.elimination import (
     eliminate_nodes,
     eliminate_rows,
     peel_leaves,
     solve_factored,
 )
+from consistent_core.runtime.arrays import Array
 
 _FEW_LEAVES = 0.01  # a share of the items that does not repay renumbering the graph
 

@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import Blocks
 from consistent_core.canonical.conjugate_gradients import (
     ROUNDING,
     NormalEquations,
@@ -14,7 +12,9 @@ from consistent_core.canonical.conjugate_gradients import (
 )
 from consistent_core.canonical.links import item_components
 from consistent_core.canonical.preconditioner import approximate_inverse
+from consistent_core.data.blocks import Blocks
 from consistent_core.kernels import offsets
+from consistent_core.runtime.arrays import Array
 
 _SHORT_ROWS = 12  # below this mean length, a pass is mostly mispredicted loop exits
 _WEAK_SHRINKAGE = 0.1  # too weak for the iteration to feel where it centres each component

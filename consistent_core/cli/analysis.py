@@ -4,17 +4,14 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from consistent_core.canonical import forms
-from consistent_core.canonical.fair_scores import fair_scores
+from consistent_core.canonical.form import canonicalize as form_of
 from consistent_core.cli.arguments import DEFAULT_MODEL
 from consistent_core.cli.choice import Choice
 from consistent_core.cli.files import check_files, ratings_in, titles_for, write
-from consistent_core.cli.messages import note
+from consistent_core.data.tables import Table
 from consistent_core.evaluation.audit import audit as audit_model
 from consistent_core.evaluation.compare import compare
 from consistent_core.evaluation.gaming import gaming_experiment
-from consistent_core.files.writing import write_tables
-from consistent_core.tables import Table
 
 _HELD_OUT = 0.2
 
@@ -63,21 +60,6 @@ def canonicalize(options: Namespace) -> None:
     check_files(options)
     ratings = ratings_in(options.ratings, options)
     with_titles = titles_for(ratings.items, options)
-    form = forms.canonicalize(ratings, options.consistency, options.shrinkage)
+    form = form_of(ratings, options.consistency, options.shrinkage)
     users, items, values = form.ratings.to_triples()
     write([with_titles(Table({"user": users, "item": items, "canonical": values}), items)], options)
-
-
-def scores(options: Namespace) -> None:
-    check_files(options)
-    marks = ratings_in(options.ratings, options)
-    with_titles = titles_for(marks.items, options)
-    fair = fair_scores(marks, options.consistency, options.shrinkage)
-    if options.judges:
-        write_tables([fair.judges()], options.judges, options.raw)
-    if options.residuals:
-        worst = fair.largest_residuals(options.n)
-        write_tables([with_titles(worst, worst.entry)], options.residuals, options.raw)
-    write([with_titles(fair, fair.entry)], options)
-    for sentence in fair.notes:
-        note(sentence)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from consistent_core.canonical.kind import kind_named
 from consistent_core.cli.arguments import DEFAULT_MODEL, DEFAULT_SHRINKAGE
 from consistent_core.cli.messages import note
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError, check_number
 from consistent_core.files.side_files import read_graph
 from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent
 from consistent_core.models.registry import MODELS
-from consistent_core.ratings import Ratings
+from consistent_core.models.wrappers.consistent import Consistent
 
 _OPTIONS = ("model", "rank", "consistency", "shrinkage", "seed", "set", "user_graph", "item_graph")
 
@@ -60,8 +61,7 @@ class Choice:
         shrinkage = DEFAULT_SHRINKAGE if options.shrinkage is None else options.shrinkage
         check_number("--shrinkage", shrinkage)
         # Judged by the defaults: the wrapper would undo a setting such as pool_levels.
-        has_it_already = kind == "shift" and "user_shift" in MODELS[name]().claims
-        if kind != "none" and not has_it_already:
+        if kind != "none" and not kind_named(kind).user_claims <= MODELS[name]().claims:
             return Consistent(model, kind, shrinkage)
         if options.shrinkage is not None:
             note(f"--shrinkage has no effect on {name}, which is not wrapped")

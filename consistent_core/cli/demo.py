@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.splits import split
+from consistent_core.data.tables import Table
 from consistent_core.evaluation.metrics import evaluate
 from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent
-from consistent_core.models.svd import SVD
-from consistent_core.ratings import Ratings
-from consistent_core.splits import split
-from consistent_core.tables import Table
+from consistent_core.models.svd.model import SVD
+from consistent_core.models.wrappers.consistent import Consistent
 
 _USERS, _FILMS, _TASTES = 600, 400, 5
 

@@ -5,15 +5,15 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from consistent_core.archive import is_archive
-from consistent_core.arrays import Array
+from consistent_core.data.ids import Ids
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError
 from consistent_core.files.ratings import read_ratings
 from consistent_core.files.side_files import read_names
 from consistent_core.files.writing import check_output, write_tables
-from consistent_core.ids import Ids
-from consistent_core.ratings import Ratings
-from consistent_core.tables import Table
+from consistent_core.runtime.arrays import Array
+from consistent_core.storage.archive import is_archive
 
 _INPUTS = "ratings pairs test new_ratings users items exclude names user_graph item_graph"
 _OUTPUTS = "output judges residuals"

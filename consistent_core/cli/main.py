@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> None:
     options = parse(argv)
     from consistent_core.cli.messages import talking  # only now, so that --help is quick
-    from consistent_core.threads import set_threads
+    from consistent_core.runtime.threads import set_threads
 
     module, name = options.run.split(".")
     set_threads(options.threads)

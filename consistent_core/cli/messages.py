@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core import event
 
-from consistent_core.progress import reporting_to
+from consistent_core.runtime.progress import reporting_to
 
 _DELAY = 0.3  # seconds of work before a bar appears
 

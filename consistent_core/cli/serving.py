@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.archive import is_archive
 from consistent_core.cli.choice import Choice, refuse_model_options
 from consistent_core.cli.files import check_files, ratings_in, titles_for, write
 from consistent_core.cli.messages import note, note_count
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_number
 from consistent_core.files.side_files import Pairs, read_ids, read_pairs
 from consistent_core.models.base import Model
-from consistent_core.models.storage import load
-from consistent_core.ratings import Ratings
-from consistent_core.tables import Table
+from consistent_core.models.loading import load
+from consistent_core.storage.archive import is_archive
 
 
 def fit(options: Namespace) -> None:
@@ -63,7 +63,7 @@ def predict(options: Namespace) -> None:
     if not (model.predicts_ratings or options.no_clip):
         raise InputError("this model only ranks items: use recommend, or --no-clip for its scores")
     predictions = model.predict(pairs.users.ids, pairs.items.ids, clip=not options.no_clip)
-    rows, columns = model._known(*model.ratings.pair_positions(pairs.users.ids, pairs.items.ids))
+    rows, columns = model.scorer.locate(pairs.users.ids, pairs.items.ids)
     table = Table({"user": pairs.users.typed, "item": pairs.items.typed, "prediction": predictions})
     write([with_titles(table, pairs.items.ids)], options)
     unknown = int(np.count_nonzero((rows | columns) < 0))
@@ -98,7 +98,7 @@ def _source(options: Namespace) -> tuple[Ratings, Callable[[], Model[Any]]]:
 
 
 def _fitted(model: Model[Any], ratings: Ratings) -> Model[Any]:
-    if model._fitted is None:
+    if model.settings is model:  # not fitted yet
         model.fit(ratings)
     inner: Any = getattr(model, "inner", model)
     if dropped := getattr(inner, "ignored_nodes", None):

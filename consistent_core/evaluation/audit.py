@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ratings import Ratings, as_ratings
+from consistent_core.data.statistics import spread_unit
 from consistent_core.errors import check_count
 from consistent_core.evaluation.pairs import probe_pairs
-from consistent_core.models.base import Model
-from consistent_core.models.consistent import unfitted_copy
-from consistent_core.models.foreign import as_model
-from consistent_core.progress import Progress, report, reporting_to
-from consistent_core.ratings import Ratings, as_ratings
+from consistent_core.models.base import Model, unfitted_copy
+from consistent_core.models.wrappers.foreign import as_model
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.progress import Progress, report, reporting_to
 
 PROPERTIES = ("user_shift", "user_scale", "item_shift", "item_scale")
 ROUNDING = 1e-4
@@ -79,7 +79,7 @@ def audit(model: Any, ratings: Any, seed: int = 0, progress: Progress | None = N
     Predictions of up to 100,000 unobserved linked pairs, mapped back, should stay as they were.
     `model` is one of this package's, or any object with fit(ratings) and predict(users, items).
     """
-    model, given = as_model(model, show_ids=True), as_ratings(ratings)
+    model, given = unfitted_copy(as_model(model, show_ids=True)), as_ratings(ratings)
     rng = np.random.default_rng(check_count("seed", seed, least=0))
     ratings, rows, columns = probe_pairs(model, given, rng)
     gaps, reasons = dict.fromkeys(PROPERTIES, math.nan), {}
@@ -107,10 +107,8 @@ def audit(model: Any, ratings: Any, seed: int = 0, progress: Progress | None = N
 
 
 def unit_of(values: Array) -> float:
-    """The standard deviation, or for equal values their size, or 1."""
-    size = float(np.abs(values).max())
-    spread = float(values.std())
-    return spread if spread > 1e-12 * size else size or 1.0
+    """The standard deviation of the values, unless that is only their rounding."""
+    return spread_unit(float(values.std()), float(np.abs(values).max()))
 
 
 class _Probe:
@@ -125,7 +123,7 @@ class _Probe:
     def predictions(self, ratings: Ratings) -> Array:
         report("audit", self.fits, _FITS)
         self.fits += 1
-        return unfitted_copy(self.model).fit(ratings)._predict_positions(*self.pairs)
+        return unfitted_copy(self.model).fit(ratings).scorer.predict(*self.pairs)
 
     def gap(self, predictions: Array) -> float:
         return float(np.abs(predictions - self.before).max() / self.unit)

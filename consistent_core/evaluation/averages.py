@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from consistent_core.data.ratings import Ratings, as_ratings
+from consistent_core.data.splits import fold_splits, split
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, InputTypeError, check_number
 from consistent_core.evaluation.averages import Average
-from consistent_core.evaluation.list_quality import ListJudge, ListRules
+from consistent_core.evaluation.list_quality import ListEvaluator, ListRules
 from consistent_core.evaluation.metrics import as_test_ratings, measure_errors
 from consistent_core.evaluation.popularity import Popularity
-from consistent_core.models.base import Model
-from consistent_core.models.consistent import unfitted_copy
-from consistent_core.models.foreign import as_model
-from consistent_core.progress import Progress, report, reporting_to
-from consistent_core.ratings import Ratings, as_ratings
-from consistent_core.splits import fold_splits, split
-from consistent_core.tables import Table
+from consistent_core.models.base import Model, unfitted_copy
+from consistent_core.models.wrappers.foreign import as_model
+from consistent_core.runtime.progress import Progress, report, reporting_to
 
 _POPULARITY = "popularity"
 _ERRORS = {"rmse": "RMSE", "mae": "MAE"}
@@ -107,10 +106,10 @@ def compare(
     rules = ListRules.checked(n, threshold, items, ratings, tested)
     with reporting_to(progress):
         for fold, (train, held_out) in enumerate(parts):
-            judge = ListJudge(train, held_out, rules) if rules else None
+            evaluator = ListEvaluator(train, held_out, rules) if rules else None
             for k, entrant in enumerate(entrants):
                 report("comparison", fold * len(entrants) + k, folds * len(entrants))
-                entrant.run(train, held_out, judge)
+                entrant.run(train, held_out, evaluator)
         report("comparison", folds * len(entrants), folds * len(entrants))
     return Comparison(
         _columns(entrants, [*_ERRORS, *(_LIST_SCORES | _DIVERSITIES if rules else ())]),
@@ -132,14 +131,12 @@ class _Entrant:
     seconds: list[float] = field(default_factory=list)
     fallbacks: int = 0
 
-    def run(self, train: Ratings, test: Ratings, judge: ListJudge | None) -> None:
+    def run(self, train: Ratings, test: Ratings, evaluator: ListEvaluator | None) -> None:
         try:
             model, started = unfitted_copy(self.model), time.perf_counter()
-            fallbacks, averages = measure_errors(model.fit(train), test)
-            if isinstance(model, Popularity):
-                averages.clear()  # its scores are not ratings
-            if judge is not None:
-                averages |= judge.measure(model, self.familiarity)
+            fallbacks, averages = measure_errors(model.fit(train).scorer, test)
+            if evaluator is not None:
+                averages |= evaluator.measure(model, self.familiarity)
         except Exception as error:
             error.add_note(f"This came from the model {self.name!r}.")
             raise
@@ -157,7 +154,7 @@ def _entrants(models: Any, familiarity: float, with_lists: bool) -> list[_Entran
             f"models must be a dict of named models, such as {{'svd': SVD()}}, not {models!r}"
         )
     entrants = [
-        _Entrant(str(name), as_model(model, show_ids=True), familiarity)
+        _Entrant(str(name), unfitted_copy(as_model(model, show_ids=True)), familiarity)
         for name, model in models.items()
     ]
     for entrant in entrants:

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ratings import Ratings, as_ratings
+from consistent_core.data.splits import fold_splits
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_count, check_number
-from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent, unfitted_copy
-from consistent_core.models.foreign import as_model
-from consistent_core.models.svd import SVD
-from consistent_core.models.without_users import WithoutUsers
-from consistent_core.progress import Progress, report, reporting_to
-from consistent_core.ratings import Ratings, as_ratings
-from consistent_core.splits import fold_splits
-from consistent_core.tables import Table
+from consistent_core.models.base import Model, unfitted_copy
+from consistent_core.models.svd.model import SVD
+from consistent_core.models.wrappers.consistent import Consistent
+from consistent_core.models.wrappers.foreign import as_model
+from consistent_core.models.wrappers.without_users import WithoutUsers
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.progress import Progress, report, reporting_to
 
 _TYPICAL_RATINGS = 20  # the weight of the typical correlation in each user's score
 _FEWEST_RATINGS = 3  # any two ratings have a correlation of 1 or -1
@@ -37,9 +37,9 @@ def eccentric_users(
     under three predicted ratings, or without variation, score NaN and come last.
     """
     ratings, n = as_ratings(ratings), None if n is None else check_count("n", n)
-    judge = Consistent(SVD(10), "affine", 5.0) if model is None else as_model(model, show_ids=True)
+    model = Consistent(SVD(10), "affine", 5.0) if model is None else as_model(model, show_ids=True)
     with reporting_to(progress):
-        predictions, rounding = _out_of_sample(judge, ratings, folds, seed)
+        predictions, rounding = _out_of_sample(model, ratings, folds, seed)
     counts, correlations = _correlations(ratings, predictions, rounding)
     scored = ~np.isnan(correlations)
     typical = np.median(correlations[scored]) if scored.any() else 0.0
@@ -79,9 +79,9 @@ def _out_of_sample(
     predictions, rounding = np.full(ratings.nnz, np.nan), np.zeros(counts.size)
     for done, (train, test) in enumerate(fold_splits(ratings, folds, seed)):
         report("folds", done, folds)
-        fitted = unfitted_copy(model).fit(train)
-        pairs = fitted._known(rows, columns)
-        scores = fitted._predict_known(*pairs)
+        fitted = unfitted_copy(model).fit(train).scorer
+        pairs = fitted.known(rows, columns)
+        scores = fitted.predict(*pairs)
         levels = np.bincount(rows, scores, counts.size) / counts
         held = test.by_user
         at = keys.searchsorted(

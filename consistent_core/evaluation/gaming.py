@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import LocalBlocks
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ids import Ids, id_array
+from consistent_core.data.ratings import Ratings, as_ratings
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_count
 from consistent_core.evaluation.audit import unit_of
 from consistent_core.evaluation.pairs import probe_pairs
-from consistent_core.ids import Ids, id_array
-from consistent_core.memory import require_memory
-from consistent_core.models.consistent import unfitted_copy
-from consistent_core.models.foreign import as_model
-from consistent_core.progress import Progress, report, reporting_to
-from consistent_core.ratings import Ratings, as_ratings
-from consistent_core.tables import Table
+from consistent_core.models.base import unfitted_copy
+from consistent_core.models.wrappers.foreign import as_model
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.runtime.progress import Progress, report, reporting_to
 
 # Each maps ratings, and the lowest and highest of all, to ratings in the same order.
 _CHANGES: dict[str, Callable[[Array, float, float], Array]] = {
@@ -53,7 +53,7 @@ def gaming_experiment(
     of the ratings; the share of their top-n lists that changed at all; the share of listed items
     that were replaced; and the share of lists that hold `item`. The first row is a plain refit.
     """
-    model, given = as_model(model, show_ids=True), as_ratings(ratings)
+    model, given = unfitted_copy(as_model(model, show_ids=True)), as_ratings(ratings)
     accounts = check_count("accounts", accounts)
     rng = np.random.default_rng(check_count("seed", seed, least=0))
     low, high = given.extremes
@@ -74,7 +74,7 @@ def gaming_experiment(
         fitted = unfitted_copy(model).fit(changed)
         top = fitted.recommend(ratings.user_ids[others], n, familiarity=familiarity)
         listed = ratings.users.positions(top.user), ratings.items.positions(top.item)
-        return _Outcome(fitted._predict_positions(*pairs), *listed)
+        return _Outcome(fitted.scorer.predict(*pairs), *listed)
 
     with reporting_to(progress):
         before = observe(ratings)

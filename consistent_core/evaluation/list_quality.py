@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ids import id_array
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_count
 from consistent_core.evaluation.averages import Average
-from consistent_core.ids import id_array
 from consistent_core.kernels.list_measures import count_hits, mean_distances
 from consistent_core.linalg.matrices import Sparse, power_of_two_scale
 from consistent_core.linalg.svd import leading_right_vectors
 from consistent_core.models.base import Model
-from consistent_core.ratings import Ratings
-from consistent_core.tables import Table
+from consistent_core.runtime.arrays import Array
 
 _DIVERSITY_RANK = 7
 _LONG_TAIL = 0.01  # if a smaller share of ratings is near the top, the range says little
@@ -67,7 +67,7 @@ def default_threshold(ratings: Ratings) -> float:
     return float(threshold)
 
 
-class ListJudge:
+class ListEvaluator:
     """Measures the lists of any model that was fitted to `train`, against the `test` ratings."""
 
     def __init__(self, train: Ratings, test: Ratings, rules: ListRules) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ratings import Ratings, as_ratings
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.evaluation.averages import Average
-from consistent_core.evaluation.list_quality import ListJudge, ListRules
-from consistent_core.models.base import Fitted, Model
-from consistent_core.models.catalogue import Catalogue
-from consistent_core.models.foreign import Foreign, checked_output
-from consistent_core.ratings import Ratings, as_ratings
+from consistent_core.evaluation.list_quality import ListEvaluator, ListRules
+from consistent_core.models.base import Model, model_of
+from consistent_core.models.scorer import Scorer
+from consistent_core.models.wrappers.foreign import Foreign, checked_output
+from consistent_core.runtime.arrays import Array
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,28 +79,31 @@ def evaluate(
         if train is None:
             return _evaluate_unaided(model, test, n)
         model = _adopted(model, as_ratings(train))
-    rules = ListRules.checked(n, threshold, items, model.catalogue.ratings, test)
-    fallbacks, averages = measure_errors(model, test)
+    scorer = model.scorer
+    rules = ListRules.checked(n, threshold, items, scorer.training.ratings, test)
+    fallbacks, averages = measure_errors(scorer, test)
     facts: dict[str, Any] = {}
     if rules is not None:
-        averages |= ListJudge(model.catalogue.ratings, test, rules).measure(model, familiarity)
+        averages |= ListEvaluator(scorer.training.ratings, test, rules).measure(
+            model_of(scorer), familiarity
+        )
         users = int(averages["precision"].counts.sum())
         facts = {"n": rules.n, "threshold": rules.threshold, "users": users}
     return Evaluation(test.nnz, fallbacks, **facts, **_values(averages))
 
 
-def measure_errors(model: Model[Any], test: Ratings) -> tuple[int, dict[str, Average]]:
+def measure_errors(scorer: Scorer[Any, Any], test: Ratings) -> tuple[int, dict[str, Average]]:
     """The count of fallbacks, and RMSE and MAE by test user unless the model only ranks."""
-    cells, served = test.by_user, model.ratings
-    rows, columns = model._known(
+    cells, served = test.by_user, scorer.ratings
+    rows, columns = scorer.known(
         served.users.positions(test.user_ids), served.items.positions(test.item_ids)
     )
     rows, columns = rows.repeat(cells.row_counts), columns[cells.indices]
     fallbacks = int(np.count_nonzero((rows | columns) < 0))
-    if not model.predicts_ratings:
+    if not scorer.predicts_ratings:
         return fallbacks, {}
-    predictions = model._predict_known(rows, columns)
-    return fallbacks, _errors(predictions.clip(*model.catalogue.extremes, out=predictions), test)
+    predictions = scorer.predict(rows, columns)
+    return fallbacks, _errors(predictions.clip(*scorer.training.extremes, out=predictions), test)
 
 
 def as_test_ratings(data: Any) -> Ratings:
@@ -135,9 +139,8 @@ def _evaluate_unaided(model: Any, test: Ratings, n: int | None) -> Evaluation:
 
 def _adopted(estimator: Any, train: Ratings) -> Model[Any]:
     """The caller's fitted object as a model, without a copy or a refit."""
-    model = Foreign(estimator, show_ids=True)
-    model._fitted = Fitted(train, Catalogue(train), estimator)
-    return model
+    settings = Foreign(estimator, show_ids=True)
+    return model_of(settings.scorer_for(TrainingStatistics(train), estimator))
 
 
 def _shown(figure: float | None) -> str:

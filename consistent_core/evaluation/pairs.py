@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import Blocks, pointers
-from consistent_core.canonical.forms import without_zeros
 from consistent_core.canonical.links import item_components, user_components
+from consistent_core.data.blocks import Blocks, pointers
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent
-from consistent_core.ratings import Ratings
+from consistent_core.runtime.arrays import Array
 
 MOST_PAIRS = 100_000
 _HELD_OUT = 0.1
@@ -21,10 +19,10 @@ def probe_pairs(
     model: Model[Any], ratings: Ratings, rng: np.random.Generator
 ) -> tuple[Ratings, Array, Array]:
     """Ratings to fit, and rows and columns to predict. If no pair is open, cells are held out."""
-    rows, columns = linked_pairs(ratings, _links(model, ratings), MOST_PAIRS, rng)
+    rows, columns = linked_pairs(ratings, model.links(ratings.blocks), MOST_PAIRS, rng)
     if not rows.size:
-        ratings = _with_holes(ratings, _links(model, ratings), rng)
-        rows, columns = linked_pairs(ratings, _links(model, ratings), MOST_PAIRS, rng)
+        ratings = _with_holes(ratings, model.links(ratings.blocks), rng)
+        rows, columns = linked_pairs(ratings, model.links(ratings.blocks), MOST_PAIRS, rng)
     if not rows.size:
         raise InputError(
             "these ratings leave nothing to predict: that takes two users who rated the same "
@@ -56,11 +54,6 @@ def linked_pairs(
     numbers = drawn + observed.searchsorted(drawn, side="right")
     rows = starts.searchsorted(numbers, side="right") - 1
     return rows, grouped[firsts[user_labels[rows]] + numbers - starts[rows]]
-
-
-def _links(model: Model[Any], ratings: Ratings) -> Blocks:
-    ignores_zeros = isinstance(model, Consistent) and model.kind == "unit"
-    return ratings.blocks.restructure(without_zeros) if ignores_zeros else ratings.blocks
 
 
 def _with_holes(ratings: Ratings, links: Blocks, rng: np.random.Generator) -> Ratings:

@@ -2,25 +2,32 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics
+from consistent_core.linalg.factors import Factors
+from consistent_core.lists.ranking import ListTerms
+from consistent_core.models.base import Model
+from consistent_core.models.scorer import Scorer
+from consistent_core.models.svd.fill import without_factors
 
-from consistent_core.models.catalogue import Catalogue
-from consistent_core.models.factors import Factors
-from consistent_core.models.fill import Fill
-from consistent_core.models.ranking import ListTerms
-from consistent_core.ratings import Ratings
+
+class PopularityScorer(Scorer["Popularity", Factors]):
+    def fold_in_state(self, ratings: Ratings) -> Factors:
+        return without_factors(ratings.shape[0], self.state.col)
+
+    def list_terms(self, familiarity: float) -> ListTerms:
+        return replace(super().list_terms(familiarity), spread=1.0)
 
 
 @dataclass(eq=False)
-class Popularity(Fill):
-    """Lists the most rated items, whatever their ratings, when `familiarity` is 0.
+class Popularity(Model[Factors]):
+    """Ranks items by the share of users who rated them, whatever their ratings."""
 
-    Its scores are counts. As `Factors` they give lists without scoring users x items.
-    """
+    scorer_type = PopularityScorer
 
-    def _fit(self, ratings: Ratings, catalogue: Catalogue) -> Factors:
-        return replace(super()._fit(ratings, catalogue), col=catalogue.counts.astype(np.float64))
+    @property
+    def predicts_ratings(self) -> bool:
+        return False
 
-    def _list_terms(self, familiarity: float) -> ListTerms:
-        terms = super()._list_terms(familiarity)
-        return replace(terms, newcomer=self._newcomer_scores, spread=1.0, level=None)
+    def learn(self, training: TrainingStatistics) -> Factors:
+        return without_factors(training.ratings.shape[0], training.popularity)

@@ -7,12 +7,12 @@ from unicodedata import normalize
 
 import numpy as np
 
-from consistent_core.arrays import Array
+from consistent_core.data.ids import Ids, factorize, id_array, sort_codes
+from consistent_core.data.ratings import LARGEST_RATING
 from consistent_core.errors import InputError
 from consistent_core.files.rows import is_number, shortened
 from consistent_core.files.sheets import Coded, Column, blank_cells
-from consistent_core.ids import Ids, factorize, id_array, sort_codes
-from consistent_core.ratings import LARGEST_RATING
+from consistent_core.runtime.arrays import Array
 
 Complaint = Callable[[int, str], InputError]
 """Makes the error for a problem in a row."""

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from consistent_core.errors import TooLargeError
-from consistent_core.memory import memory_limit
-from consistent_core.threads import thread_count
+from consistent_core.runtime.memory import memory_limit
+from consistent_core.runtime.threads import thread_count
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.errors import InputError
 from consistent_core.files.database import database, first_line, literal
 from consistent_core.files.layout import Layout
@@ -27,8 +26,9 @@ from consistent_core.kernels.survey import (
     count_lone_line_ends,
     survey_columns,
 )
-from consistent_core.memory import require_memory
-from consistent_core.threads import run_tasks, threads_for
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.runtime.threads import run_tasks, threads_for
 
 _QUOTED = rb'(?<![^\s,;|:])("(?:[^"]++|"")*+")'
 _BYTES_PER_ROW = 48  # a triple in DuckDB's result, in NumPy, and in its place in the matrix

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from consistent_core.archive import SIGNATURE
-from consistent_core.arrays import Array
+from consistent_core.data.ratings import check_shape
 from consistent_core.errors import InputError
 from consistent_core.files.database import first_line
 from consistent_core.files.rows import shortened
 from consistent_core.files.sources import WORKBOOK_ADVICE, Source
-from consistent_core.memory import require_memory
-from consistent_core.ratings import check_shape
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.storage.archive import SIGNATURE
 
 _BYTES_PER_ENTRY = 48
 _REAL = rb"[-+]?(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:nan)"

@@ -7,7 +7,7 @@ from consistent_core.errors import InputError
 from consistent_core.files.database import database, first_line, literal
 from consistent_core.files.sheets import Column, Sheet, fetch
 from consistent_core.files.sources import Source
-from consistent_core.memory import require_memory
+from consistent_core.runtime.memory import require_memory
 
 _BYTES_PER_CELL = 20
 _INTEGERS = {

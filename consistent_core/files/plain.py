@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from consistent_core.files.sheets import Coded, Column
-from consistent_core.threads import run_tasks
+from consistent_core.runtime.threads import run_tasks
 
 _NUMBERS = {"integer": "int32", "bigint": "int64", "double": "float64"}
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from consistent_core.data.ids import sort_codes
+from consistent_core.data.ratings import DUPLICATE_RULES, Ratings
 from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
 from consistent_core.files.cells import matching
 from consistent_core.files.layout import checked_delimiter
@@ -14,8 +16,6 @@ from consistent_core.files.roles import Choice, find_columns
 from consistent_core.files.sources import FilePath, opened
 from consistent_core.files.triples import read_parquet_triples, read_text_triples
 from consistent_core.files.wide import read_wide_parquet, read_wide_text
-from consistent_core.ids import sort_codes
-from consistent_core.ratings import DUPLICATE_RULES, Ratings
 
 
 def read_ratings(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
-from consistent_core.columns import plain_name, roles_by_name
+from consistent_core.data.columns import plain_name, roles_by_name
 from consistent_core.errors import InputError
 
 Choice = str | int | None

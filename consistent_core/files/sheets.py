@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.errors import InputError
+from consistent_core.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

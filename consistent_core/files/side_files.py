@@ -11,8 +11,9 @@ from itertools import compress, takewhile
 import numpy as np
 import scipy.sparse
 
-from consistent_core.arrays import Array
-from consistent_core.columns import plain_name, roles_by_name
+from consistent_core.data.columns import plain_name, roles_by_name
+from consistent_core.data.ids import Ids, factorize
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.cells import are_known, as_ids, as_numbers, matching
 from consistent_core.files.delimited import TextSheet
@@ -29,8 +30,7 @@ from consistent_core.files.roles import Choice, find_columns, named_columns
 from consistent_core.files.rows import WHOLE_LINE, Row, is_number, split_rows
 from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.files.sources import FilePath, Source, opened
-from consistent_core.ids import Ids, factorize
-from consistent_core.ratings import Ratings
+from consistent_core.runtime.arrays import Array
 
 _TITLE_NAMES = ("title", "name", "label")
 _WEIGHT_NAMES = ("weight", "trust", "similarity", "strength", "value", "score")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from consistent_core.errors import InputError, InputTypeError
-from consistent_core.memory import require_memory
+from consistent_core.runtime.memory import require_memory
 
 FilePath = str | os.PathLike[str]
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from consistent_core.arrays import Array
-from consistent_core.columns import roles_by_name
+from consistent_core.data.columns import roles_by_name
+from consistent_core.data.ids import Ids
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.cells import MISSING_MARKS, are_known, as_ids, as_numbers
 from consistent_core.files.delimited import TextSheet
@@ -21,9 +22,8 @@ from consistent_core.files.roles import Choice, find_columns, named_columns
 from consistent_core.files.rows import Row, is_number, split_rows
 from consistent_core.files.sheets import Sheet
 from consistent_core.files.sources import Source
-from consistent_core.ids import Ids
-from consistent_core.ratings import Ratings
-from consistent_core.threads import run_tasks, threads_for
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import run_tasks, threads_for
 
 _DIGIT, _LARGE, _YEAR = re.compile(r"\d"), re.compile(r"\d{3}"), re.compile(r"(19|20)\d\d")
 _DAMAGED_NUMBER = re.compile(r"^\W*\d|^#|^-?inf$|^\*+$|\u2605")

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.columns import plain_name, roles_by_name
+from consistent_core.data.columns import plain_name, roles_by_name
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.cells import MISSING_MARKS, Complaint, as_ids, as_numbers
 from consistent_core.files.delimited import TextSheet
@@ -19,7 +19,7 @@ from consistent_core.files.roles import Choice, chosen_column
 from consistent_core.files.rows import is_number, split_rows
 from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.files.sources import Source
-from consistent_core.ratings import Ratings
+from consistent_core.runtime.arrays import Array
 
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "average", "avg", "mean", "median"}
 

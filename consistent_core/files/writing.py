@@ -14,12 +14,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.atomic import replacing
+from consistent_core.data.tables import Table
 from consistent_core.errors import InputError
 from consistent_core.files.database import database, first_line, literal
 from consistent_core.files.sources import FilePath
-from consistent_core.tables import Table
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.atomic import replacing
 
 _BATCH_ROWS = 1 << 18
 _FORMULA = r"^([\s\pZ]*[-=+@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}]|[\t\r\n])"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel
 from consistent_core.kernels.lanes import lowest_bit
+from consistent_core.runtime.arrays import Array
 
 _SHORT_ROW = 20
 

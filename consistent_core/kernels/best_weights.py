@@ -1,4 +1,4 @@
-"""Choosing the k largest of a run of weights, which are int32 in units of 1 / GRID.
+"""Choosing the k largest of a run of weights, which are int32 in units of 1 / WEIGHT_SCALE.
 
 Bisection by vectorised counts has none of a heap's mispredicted branches. Only positive weights
 are chosen, and each array `found` has PADDING entries to spare.
@@ -6,10 +6,10 @@ are chosen, and each array `found` has PADDING entries to spare.
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, reordering_kernel
+from consistent_core.runtime.arrays import Array
 
-GRID = 1 << 24
+WEIGHT_SCALE = 1 << 24
 PADDING = 32  # vectorised loops over a multiple of this leave no remainder
 
 
@@ -61,4 +61,4 @@ def sum_best(
         weight = np.float64(found[p - start] if found[p - start] >= bar else np.int32(0))
         weighted += weight * values[p]
         total += weight
-    return weighted / GRID, total / GRID
+    return weighted / WEIGHT_SCALE, total / WEIGHT_SCALE

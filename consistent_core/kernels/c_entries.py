@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numba import carray, float32, float64, int32, int64, types
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import c_function, intrinsic, kernel
 from consistent_core.kernels.products import pair_products
 from consistent_core.kernels.restoring import AFFINE, SHIFT, Scales, restore_pairs
 from consistent_core.kernels.selection import select_best
+from consistent_core.runtime.arrays import Array
 
 
 class Status(IntEnum):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 
 @inlined

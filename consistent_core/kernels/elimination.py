@@ -6,10 +6,10 @@ tree with the same expectation, so the graph never gains edges and never falls a
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.hashing import scramble, uniform
 from consistent_core.kernels.jit import inlined, kernel
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 
 @kernel

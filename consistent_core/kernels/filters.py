@@ -8,8 +8,8 @@ there are `rivals`, -ln sigmoid(output - the output for rivals[e]).
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel
+from consistent_core.runtime.arrays import Array
 
 Examples = tuple[Array, Array, Array]  # features, targets, rivals
 

@@ -6,7 +6,6 @@ Factors are float32 rows, padded with zeros to a multiple of LANES. Beside each 
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.hashing import scramble
 from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
 from consistent_core.kernels.lanes import (
@@ -19,6 +18,7 @@ from consistent_core.kernels.lanes import (
     store,
 )
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 OFFSET, PENALTY, OFFSET_PENALTY = range(3)
 

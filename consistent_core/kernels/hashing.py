@@ -5,8 +5,8 @@ A table has a power-of-two number of rows, each (id, position); position -1 mark
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel
+from consistent_core.runtime.arrays import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

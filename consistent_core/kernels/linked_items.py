@@ -6,10 +6,10 @@ their weights. out[0] gets the sums of weight * residual, and out[1] those of th
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.kernels.best_weights import GRID, PADDING, sum_best
+from consistent_core.kernels.best_weights import PADDING, WEIGHT_SCALE, sum_best
 from consistent_core.kernels.jit import inlined, reordering_kernel
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 Block = tuple[Array, Array, Array]
 
@@ -37,7 +37,7 @@ def _sum_rated(
     start, stop = cells_of(indptr, item)
     size = np.uint64(0)
     for p in range(start, stop):  # an unrated neighbour is overwritten by the next
-        found[size], values[size] = np.int32(weights[p] * GRID), residuals[neighbours[p]]
+        found[size], values[size] = np.int32(weights[p] * WEIGHT_SCALE), residuals[neighbours[p]]
         size += np.uint64(rated[neighbours[p]])
     return sum_best(found, values, np.uint64(0), size, k)
 

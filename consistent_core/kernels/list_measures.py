@@ -2,8 +2,8 @@
 
 import math
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel, reordering_kernel
+from consistent_core.runtime.arrays import Array
 
 
 @kernel

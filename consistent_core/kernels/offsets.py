@@ -5,8 +5,8 @@ Each row's values are measured from its first, so that a large shift of the row 
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
+from consistent_core.runtime.arrays import Array
 
 _LONGEST_GROUPED = 32
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
 from consistent_core.kernels.lanes import LANES, load, multiply_add, store, zero_lanes
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 
 @inlined

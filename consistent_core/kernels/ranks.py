@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel
+from consistent_core.runtime.arrays import Array
 
 
 @kernel
@@ -18,20 +18,20 @@ def sum_errors_by_rank(
 ) -> Array:
     """Sums of squared and of absolute errors, as two rows, with a column for each rank k.
 
-    A prediction is base + gain * (scale * user[:k] + lift[:k]) . item[:k], clipped to `bounds`.
-    Row -1 is a user whose factors are 0.
+    A prediction is base + gain * (scale * user[:k] + fill_factors[:k]) . item[:k], clipped to
+    `bounds`. Row -1 is a user whose factors are 0.
     """
-    user, item, lift, scale = factors
-    sums = np.zeros((2, lift.size))
-    running = np.empty(lift.size)
+    user, item, fill_factors, scale = factors
+    sums = np.zeros((2, fill_factors.size))
+    running = np.empty(fill_factors.size)
     for pair in range(actual.size):
         row, column = np.uint64(max(rows[pair], 0)), np.uint64(columns[pair])
         own, total = scale * (rows[pair] >= 0), 0.0
-        for k in range(lift.size):
-            total += (own * user[row, k] + lift[k]) * item[column, k]
+        for k in range(fill_factors.size):
+            total += (own * user[row, k] + fill_factors[k]) * item[column, k]
             running[k] = total
         base, gain, truth = bases[pair], gains[pair], actual[pair]
-        for k in range(lift.size):
+        for k in range(fill_factors.size):
             error = min(max(base + gain * running[k], bounds[0]), bounds[1]) - truth
             sums[0, k] += error * error
             sums[1, k] += abs(error)

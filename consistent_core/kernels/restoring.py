@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel
+from consistent_core.runtime.arrays import Array
 
 SHIFT, UNIT, AFFINE = range(3)
 

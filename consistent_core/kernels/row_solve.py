@@ -3,7 +3,7 @@
 A table has a row (factors, offset, padding) for each user or item. Row u's unknowns t minimise
 
     weights[u] * sum of roots[j]^2 * (value - offset[j] - t . (factors[j], 1))^2
-        + t' prior t - 2 t . pulls[u]
+        + t' prior t - 2 t . prior_rhs[u]
 
 where the factors' block of `prior`, but not the offset's row and column, is times strengths[u].
 Gram matrices are summed one row at a time, in register tiles. LANES rows are then factored at
@@ -12,7 +12,6 @@ once, each in its own lane, so no row's result depends on its neighbours.
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.hashing import scramble
 from consistent_core.kernels.jit import inlined, kernel
 from consistent_core.kernels.lanes import (
@@ -28,9 +27,10 @@ from consistent_core.kernels.lanes import (
     zero_lanes,
 )
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 TILE = 6  # rows of a Gram matrix summed at once: twelve of the sixteen registers of AVX2
-GRID = 2.0**-14
+RATING_STEP = 2.0**-14
 
 _LOST = 2.0**-20  # a pivot below this share of its diagonal entry is only rounding
 _TINY = 2.0**-32  # a dying factor becomes 0 before its products are subnormal, and slow
@@ -44,7 +44,7 @@ _AHEAD = _U(32)
 def snap_to_grid(
     indptr: Array, indices: Array, values: Array, centres: Array, scale: float, out: Array
 ) -> None:
-    """(values - their row's centre) * scale, to the nearest multiple of GRID.
+    """(values - their row's centre) * scale, to the nearest multiple of RATING_STEP.
 
     Ratings that differ by rounding errors then nearly always give the very same numbers.
     """
@@ -52,7 +52,7 @@ def snap_to_grid(
         start, stop = cells_of(indptr, row)
         for p in range(start, stop):
             value = min(max((values[p] - centres[row]) * scale, -_FARTHEST), _FARTHEST)
-            out[p] = np.rint(value / GRID) * GRID
+            out[p] = np.rint(value / RATING_STEP) * RATING_STEP
 
 
 @inlined
@@ -141,7 +141,7 @@ def _sum_grams(
 
 
 @kernel
-def _factor(grams: Array, prior: Array, scales: Array, pulls: Array, lower: Array) -> None:
+def _factor(grams: Array, prior: Array, scales: Array, prior_rhs: Array, lower: Array) -> None:
     """The Cholesky factor of each lane's system, with its diagonal inverted.
 
     The right-hand side rides along as one more row, which solves the first triangle.
@@ -151,7 +151,9 @@ def _factor(grams: Array, prior: Array, scales: Array, pulls: Array, lower: Arra
     for j in range(size):
         for i in range(j, size + 1):
             at, strength = i * stride + j * LANES, load(scales, LANES * (1 + (i == size - 1)))
-            own = multiply(prior[_U(j), _U(i)], strength) if i < size else load(pulls, j * LANES)
+            own = (
+                multiply(prior[_U(j), _U(i)], strength) if i < size else load(prior_rhs, j * LANES)
+            )
             store(lower, at, multiply_add(weight, load(grams, at), own))
         pivot = j * stride + j * LANES
         floor, inverse = multiply(_LOST, load(lower, pivot)), zero_lanes(lower)
@@ -203,7 +205,7 @@ def _squared_errors(grams: Array, x: Array, out: Array) -> None:
 
 @kernel
 def solve_rows(
-    cells: tuple, other: tuple, prior: Array, own: tuple, chance: tuple, work: tuple
+    cells: tuple, other: tuple, prior: Array, own: tuple, sampling: tuple, work: tuple
 ) -> None:
     """Write each row's solution to `means`, and the squared error of its table row to `errors`.
 
@@ -212,8 +214,8 @@ def solve_rows(
     `stream` plus the unknown's position. With no deviates the table gets the mean.
     """
     indptr, indices, values = cells
-    weights, strengths, pulls, table, means, errors = own
-    deviates, stream, carry = chance
+    weights, strengths, prior_rhs, table, means, errors = own
+    deviates, stream, carry = sampling
     lines, gram, grams, lower, vectors, scales = work
     size, mask = len(prior), _U(deviates.size - 1)
     mean, draw = lower[size, :size], vectors
@@ -225,7 +227,7 @@ def solve_rows(
             row = _U(first + lane)
             scales[0, lane], scales[1, lane], scales[2, lane] = weights[row], strengths[row], 1
             for i in range(size):
-                vectors[i, lane] = pulls[row, i]
+                vectors[i, lane] = prior_rhs[row, i]
         _factor(grams, prior, scales, vectors, lower)
         _substitute(lower, mean)
         if deviates.size:

@@ -1,7 +1,7 @@
 """Sampling without replacement."""
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel
+from consistent_core.runtime.arrays import Array
 
 
 @kernel

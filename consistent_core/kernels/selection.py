@@ -6,7 +6,6 @@ kept in a min-heap that starts full of EMPTY.
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import inlined, kernel
 from consistent_core.kernels.lanes import (
     LANES,
@@ -17,6 +16,7 @@ from consistent_core.kernels.lanes import (
     store,
 )
 from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
 
 EMPTY = -0x7F800001 << 32  # minus infinity, at a position past every item
 POSITION_BITS = 0xFFFFFFFF
@@ -95,17 +95,17 @@ def select_from_factors(
     indptr: Array,
     barred: Array,
     users: Array,
-    shelf: tuple[Array, Array, Array, Array, Array],
+    index: tuple[Array, Array, Array, Array, Array],
     heaps: Array,
 ) -> None:
     """Fill each heap with the best of offset[i] + users[u] . item[i], less the `barred` items.
 
-    `users` has a multiple of TILE rows. `shelf` is (panels, offsets, positions, slots, bounds):
+    `users` has a multiple of TILE rows. `index` is (panels, offsets, positions, slots, bounds):
     the items' vectors as [panel, factor, lane]; their offsets (NaN in padding) and positions, by
     slot; each item's slot; and the largest offset and norm from each panel on, which end the
     scan once nothing can reach any heap.
     """
-    panels, offsets, positions, slots, bounds = shelf
+    panels, offsets, positions, slots, bounds = index
     rank = users.shape[1]
     marks = np.zeros((len(panels) + 1) * TILE, np.uint16)  # a bit for each barred item and user
     scores = np.empty(TILE * LANES, np.float32)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel
+from consistent_core.runtime.arrays import Array
 
 INTEGERS, NUMBERS, TEXT = 0, 1, 2
 

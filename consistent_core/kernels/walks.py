@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.kernels.jit import kernel
 from consistent_core.kernels.lanes import LANES, load, multiply_add, store, zero_lanes
 from consistent_core.kernels.offsets import cells_of
 from consistent_core.kernels.products import row_times
+from consistent_core.runtime.arrays import Array
 
 
 @kernel

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.errors import ConvergenceError
 from consistent_core.linalg.matrices import Matrix, tall_inner, tall_times
-from consistent_core.memory import require_memory
-from consistent_core.progress import report
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.runtime.progress import report
 
 _MOST_STEPS = 2_000
 _STRICT_STEPS = 300  # values that take longer are all but tied, and a miss beats an error

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.arrays import Array, aligned_zeros
-from consistent_core.blocks import Blocks, ByRow
+from consistent_core.data.blocks import Blocks, ByRow
 from consistent_core.kernels import products
 from consistent_core.kernels.lanes import LANES
 from consistent_core.kernels.offsets import subtract_columns
-from consistent_core.threads import run_slices
+from consistent_core.runtime.arrays import Array, aligned_zeros
+from consistent_core.runtime.threads import run_slices
 
 
 class Matrix(ABC):

@@ -8,8 +8,8 @@ products, and no column's result depends on the others.
 import math
 from collections.abc import Callable
 
-from consistent_core.arrays import Array, aligned_zeros
 from consistent_core.kernels.walks import start_term
+from consistent_core.runtime.arrays import Array, aligned_zeros
 
 
 class Resolvent:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
 from consistent_core.linalg.matrices import tall_inner, tall_times
+from consistent_core.runtime.arrays import Array
 
 _TERMS_PER_FOLD = 5
 _RIDGE = 1e-4  # of the diagonal: above the rounding of a float32 Gram matrix

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import LocalBlocks
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ratings import Ratings, check_shape, checked_pattern
 from consistent_core.errors import InputError, InputTypeError, check_count, check_number
 from consistent_core.kernels.lanes import LANES
 from consistent_core.linalg.lanczos import basis_size, leading_eigenpairs
@@ -17,9 +17,9 @@ from consistent_core.linalg.matrices import (
     Transposed,
     power_of_two_scale,
 )
-from consistent_core.memory import require_memory
-from consistent_core.ratings import Ratings, check_shape, checked_pattern
-from consistent_core.threads import serial_blas
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.memory import require_memory
+from consistent_core.runtime.threads import serial_blas
 
 _FLOAT32_RANGE = 1e-2  # below this share of the largest, A'A in float32 blurs a singular value
 _GRAM_RANGE = 1e-5  # the same for float64

@@ -1,1 +1,1 @@
-"""The models, one to a file, on the base in `base.py`."""
+"""What all models share, and then a folder for each family."""

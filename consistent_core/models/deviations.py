@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from consistent_core.arrays import Array
-from consistent_core.blocks import LocalBlocks
 from consistent_core.canonical.solver import remove_offsets
-from consistent_core.models.catalogue import Catalogue
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.statistics import TrainingStatistics, spread_unit
+from consistent_core.runtime.arrays import Array
 
 
 def deviations(users: LocalBlocks) -> LocalBlocks:
@@ -13,20 +13,20 @@ def deviations(users: LocalBlocks) -> LocalBlocks:
     return remove_offsets(users, np.zeros(users.shape[1]))[1].local
 
 
-def scaled_deviations(users: LocalBlocks, catalogue: Catalogue) -> LocalBlocks:
+def scaled_deviations(users: LocalBlocks, training: TrainingStatistics) -> LocalBlocks:
     """`deviations` over `deviation_unit`."""
     centred = deviations(users)
-    return centred.with_values(centred.values / deviation_unit(catalogue))
+    return centred.with_values(centred.values / deviation_unit(training))
 
 
-def deviation_unit(catalogue: Catalogue) -> float:
+def deviation_unit(training: TrainingStatistics) -> float:
     """The standard deviation of the training deviations, unless that is only rounding."""
-    return max(catalogue.spread, 1e3 * noise_level(catalogue)) or 1.0
+    return spread_unit(training.spread, training.size)
 
 
-def noise_level(catalogue: Catalogue) -> float:
+def noise_level(training: TrainingStatistics) -> float:
     """A deviation up to this size may be the error of a canonical form, or of float64."""
-    return 1e-6 * catalogue.spread + 1e-13 * max(map(abs, catalogue.extremes))
+    return 1e-6 * training.spread + 1e-13 * training.size
 
 
 def damped_average(sums: Array, damping: float, prior: Array | float = 0.0) -> Array:

@@ -5,7 +5,7 @@ import pytest
 import consistent_core as cc
 from consistent_bindings import arrays
 from consistent_bindings.arrays import restore_kernel, score_kernel, select_kernel
-from consistent_core.canonical import forms
+from consistent_core.canonical import form as forms
 from samples import all_pairs, awkward_stars, stars
 
 KINDS = ["shift", "unit", "affine"]

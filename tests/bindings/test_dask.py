@@ -198,12 +198,12 @@ def test_what_needs_all_the_ratings_refuses(client, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_kernels_travel_by_name_and_catalogues_without_ratings():
+def test_kernels_travel_by_name_and_statistics_without_ratings():
     assert pickle.loads(pack(spread_row_means)) is spread_row_means
     assert len(pack(spread_row_means)) < 200
     (panel,) = pickle.loads(pack(panels(np.ones((5, 3)), np.float32)))
     assert panel.ctypes.data % 64 == 0 and panel.sum() == 15
-    few, many = (cc.Fill().fit(stars(users)).catalogue for users in (40, 4000))
+    few, many = (cc.Fill().fit(stars(users)).scorer.training for users in (40, 4000))
     assert len(pack(few)) == len(pack(many))
 
 

@@ -11,7 +11,7 @@ from surprise.model_selection import GridSearchCV, KFold, cross_validate
 
 import consistent_core as cc
 from consistent_bindings.surprise import Algorithm, wrap
-from consistent_core.models.pagerank import PageRank
+from consistent_core.models.graph.pagerank import PageRank
 from samples import awkward_stars, predict_all, stars
 
 

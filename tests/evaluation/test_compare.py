@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from outsiders import ItemTotals, UserMeans
 
 import consistent_core as cc
+from consistent_core.data.splits import fold_splits, split
 from consistent_core.evaluation.compare import compare
 from consistent_core.evaluation.popularity import Popularity
-from consistent_core.splits import fold_splits, split
 from samples import awkward_stars, predict_all, stars
 
 RATINGS = cc.Ratings.from_dense(awkward_stars())

@@ -6,8 +6,8 @@ from outsiders import ItemTotals, UserMeans
 from scipy.spatial.distance import pdist
 
 import consistent_core as cc
+from consistent_core.data.splits import split
 from consistent_core.evaluation.list_quality import default_threshold
-from consistent_core.splits import split
 from samples import awkward_stars, precision_at_10, stars
 
 TRAIN, TEST = split(awkward_stars(), 0.3)
@@ -68,7 +68,7 @@ def test_list_metrics_match_a_loop_over_users(n, options):
 
 def test_lists_may_come_in_several_batches(monkeypatch):
     expected = list_metrics(cc.evaluate(fitted(), TEST, 5))
-    monkeypatch.setattr("consistent_core.models.lists._ENTRIES_PER_BATCH", 1)
+    monkeypatch.setattr("consistent_core.lists.request._ENTRIES_PER_BATCH", 1)
     assert list_metrics(cc.evaluate(fitted(), TEST, 5)) == pytest.approx(expected)
 
 

@@ -118,7 +118,7 @@ def test_a_stream_without_end(monkeypatch):
             return b"1,2,3\n" * (size // 6)
 
     monkeypatch.setattr("sys.stdin", type("Input", (), {"buffer": Endless()}))
-    monkeypatch.setattr("consistent_core.memory.memory_limit", lambda: 1e8)
+    monkeypatch.setattr("consistent_core.runtime.memory.memory_limit", lambda: 1e8)
     with pytest.raises(InputError, match="standard input would need"):
         read_ratings("-")
 
@@ -128,7 +128,7 @@ import resource, sys
 from consistent_core import InputError, set_threads
 from consistent_core.files.ratings import read_ratings
 from consistent_core.files.writing import write_tables
-from consistent_core.tables import Table
+from consistent_core.data.tables import Table
 
 class NoDataFrames:
     def find_spec(self, name, *where):

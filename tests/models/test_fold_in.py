@@ -3,8 +3,8 @@ import pytest
 import consistent_core as cc
 from benchmarks.data import Data
 from benchmarks.fold_in import measure
-from consistent_core.models.funk import FunkSVD
-from consistent_core.models.nmf import NMF
+from consistent_core.models.factor.funk import FunkSVD
+from consistent_core.models.factor.nmf import NMF
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

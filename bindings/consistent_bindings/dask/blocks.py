@@ -17,10 +17,10 @@ from distributed import Client, Future
 from numpy.typing import DTypeLike
 
 from consistent_bindings.dask.packing import pack
-from consistent_core.arrays import Array
-from consistent_core.blocks import Block, Blocks, ByRow, pointers
+from consistent_core.data.blocks import Block, Blocks, ByRow, pointers
 from consistent_core.kernels.jit import Kernel
-from consistent_core.threads import serial_blas, this_thread_only
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import serial_blas, this_thread_only
 
 FAN_IN = 8  # the most results that one task, or the client, combines
 

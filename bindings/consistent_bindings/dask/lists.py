@@ -10,13 +10,13 @@ import pyarrow
 import pyarrow.parquet
 
 from consistent_bindings.dask.blocks import ClusterBlocks
-from consistent_core.arrays import Array
-from consistent_core.blocks import ByRow, LocalBlocks
+from consistent_core.data.blocks import ByRow, LocalBlocks
+from consistent_core.data.ids import Ids
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
-from consistent_core.ids import Ids
-from consistent_core.models.base import Model
-from consistent_core.models.consistent import Consistent, unfitted_copy
-from consistent_core.ratings import Ratings
+from consistent_core.models.base import Model, model_of
+from consistent_core.models.scorer import Scorer
+from consistent_core.runtime.arrays import Array
 
 
 def recommend_to_parquet(
@@ -32,7 +32,8 @@ def recommend_to_parquet(
 
     `folder` is a path or an fsspec URL that all workers can write to, and is new or empty.
     """
-    ratings = model.ratings
+    scorer = model.scorer
+    ratings = scorer.ratings
     if not isinstance(ratings.blocks, ClusterBlocks):
         raise InputError("this model's ratings are not on a cluster: use its recommend method")
     storage, path = fsspec.url_to_fs(os.fspath(folder), **(storage_options or {}))
@@ -40,21 +41,20 @@ def recommend_to_parquet(
         raise InputError(f"{folder} is not an empty folder: old files would mix with the lists")
     items, exclude = (list(v) if isinstance(v, Iterator) else v for v in (items, exclude))
     request = {"n": n, "items": items, "exclude": exclude, "familiarity": familiarity}
-    item_side = _item_side(model)
-    item_side.recommend(**request)  # checks the request, and works out the facts that it needs
+    item_side = _item_side(scorer)
+    model_of(item_side).recommend(
+        **request
+    )  # checks the request, and works out the facts that it needs
     storage.makedirs(path, exist_ok=True)
     by_row = ByRow(ratings.user_ids), ByRow(np.arange(ratings.shape[0], dtype=np.uint32))
     return ratings.blocks.reduce(_write_lists, *by_row, item_side, request, storage, path)
 
 
-def _item_side(model: Model[Any]) -> Model[Any]:
-    """The model for its first user alone. Workers fold their own users into that."""
-    ratings = model.ratings
+def _item_side(scorer: Scorer[Any, Any]) -> Scorer[Any, Any]:
+    """The fit for its first user alone. Workers fold their own users into that."""
+    ratings = scorer.ratings
     first = ratings.blocks.take(np.zeros(1, np.int64))
-    served = model._serving(Ratings(Ids(ratings.user_ids[:1], "user"), ratings.items, first))
-    if isinstance(served, Consistent):
-        served.model = unfitted_copy(served.inner)  # the caller's own may hold ratings
-    return served
+    return scorer.serving(Ratings(Ids(ratings.user_ids[:1], "user"), ratings.items, first))
 
 
 def _write_lists(
@@ -63,12 +63,12 @@ def _write_lists(
     values: Array,
     users: Array,
     rows: Array,
-    model: Model[Any],
+    scorer: Scorer[Any, Any],
     request: dict[str, Any],
     storage: fsspec.AbstractFileSystem,
     folder: str,
 ) -> int:
-    items = model.ratings.items
+    items = scorer.ratings.items
     block = Ratings(Ids(users, "user"), items, LocalBlocks(indptr, indices, values, len(items)))
     id_types = [_arrow_type(ids) for ids in (block.users, items)]
     schema = pyarrow.schema(
@@ -79,7 +79,7 @@ def _write_lists(
         storage.open(f"{folder}/part-{rows[0]:010}.parquet", "wb") as file,
         pyarrow.parquet.ParquetWriter(file, schema) as writer,
     ):
-        for batch in model._serving(block).recommend_batches(**request):
+        for batch in model_of(scorer.serving(block)).recommend_batches(**request):
             writer.write_table(pyarrow.table(batch.columns, schema))
             length += len(batch)
     return length

@@ -10,14 +10,11 @@ import numpy as np
 from distributed import Client, Future, get_client
 
 from consistent_bindings.dask.blocks import ClusterBlocks, merge_on_workers, submit_each
-from consistent_core import frames
-from consistent_core.arrays import Array
-from consistent_core.assembly import group_by_row, sort_and_merge
-from consistent_core.blocks import Block, LocalBlocks, balanced_slices, pointers
-from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
-from consistent_core.ids import Ids, factorize
-from consistent_core.kernels.assembly import count_codes, place_in_rows
-from consistent_core.ratings import (
+from consistent_core.data import frames
+from consistent_core.data.assembly import group_by_row, sort_and_merge
+from consistent_core.data.blocks import Block, LocalBlocks, balanced_slices, pointers
+from consistent_core.data.ids import Ids, factorize
+from consistent_core.data.ratings import (
     DUPLICATE_RULES,
     Ratings,
     RepeatedPairError,
@@ -25,7 +22,10 @@ from consistent_core.ratings import (
     check_shape,
     check_values,
 )
-from consistent_core.threads import this_thread_only
+from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
+from consistent_core.kernels.assembly import count_codes, place_in_rows
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import this_thread_only
 
 _LARGEST_BLOCK = 1 << 26  # ratings: 0.8 GB
 

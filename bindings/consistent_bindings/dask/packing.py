@@ -8,13 +8,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from consistent_core.arrays import Array, aligned_zeros
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.kernels.lanes import LANES
-from consistent_core.models.catalogue import Catalogue
+from consistent_core.runtime.arrays import Array, aligned_zeros
 
 
 def pack(value: Any) -> bytes:
-    """A pickle in which kernels are names, panels stay aligned and catalogues have no ratings."""
+    """A pickle in which kernels are names, panels stay aligned and statistics have no ratings."""
     with io.BytesIO() as stream:
         _Pickler(stream, protocol=5).dump(value)
         return stream.getvalue()
@@ -22,8 +22,8 @@ def pack(value: Any) -> bytes:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Catalogue):
-            return Catalogue.of_facts, (value.facts(),)
+        if isinstance(value, TrainingStatistics):
+            return TrainingStatistics.of_facts, (value.facts(),)
         if type(value) is np.ndarray and value.shape[1:] == (LANES,) and value.dtype.kind == "f":
             return _aligned, (value.tobytes(), value.dtype)
         if _is_kernel(value):  # Numba would send the code, and each worker would compile it anew

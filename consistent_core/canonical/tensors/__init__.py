@@ -1,0 +1,1 @@
+"""Canonical forms of ratings with any number of coordinates."""

@@ -1,0 +1,1 @@
+"""Groups of options that commands share. Nothing here imports NumPy or Numba."""

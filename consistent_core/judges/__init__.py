@@ -1,0 +1,1 @@
+"""Fair scores for entries that different judges marked."""

@@ -1,0 +1,1 @@
+"""Top-N lists and similar items. Nothing here knows a model."""

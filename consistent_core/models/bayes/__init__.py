@@ -1,0 +1,1 @@
+"""`BayesianFactors`: the Gibbs sampler, its priors, fold-in and intervals."""

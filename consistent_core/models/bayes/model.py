@@ -1,0 +1,184 @@
+"""Bayesian matrix factorisation that is shift consistent for users by itself."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+from scipy.special import ndtri
+
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics, per_fit
+from consistent_core.errors import InputError, check_count, check_number
+from consistent_core.lists.ranking import ListTerms
+from consistent_core.models.base import Model
+from consistent_core.models.bayes.features import as_features
+from consistent_core.models.bayes.new_users import NewUsers
+from consistent_core.models.bayes.pooling import Pool, UnknownUserLevel, user_levels
+from consistent_core.models.bayes.posterior import Posterior, sample
+from consistent_core.models.fallback import Fallback
+from consistent_core.models.scorer import Scorer
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import serial_blas
+
+_UNSEEN_TASTE = 1.5  # times the prior variance of tastes: their part in a measured level's error
+
+
+class BayesScorer(Scorer["BayesianFactors", Posterior]):
+    state_type = Posterior
+
+    def fold_in_state(self, ratings: Ratings) -> Posterior:
+        new_users = _new_users(self.training, self.state, self.settings.user_features)
+        cells = ratings.by_user
+        known = new_users.regressors(cells, ratings.user_ids)
+        return _pooled(new_users.serve(cells, known), cells, known)
+
+    @property
+    def fallback(self) -> Fallback:
+        state = self.state
+
+        def unknown_item(rows: Array) -> Array:
+            taste = np.einsum("ij,j->i", state.user[rows], state.unrated_item)
+            return state.row[rows] + (state.unrated_col + state.scale * taste)
+
+        return Fallback(
+            lambda columns: (self._unknown_user.level_by_item + state.newcomer)[columns],
+            unknown_item,
+            lambda: self._unknown_user.level,
+        )
+
+    def list_terms(self, familiarity: float) -> ListTerms:
+        terms = replace(super().list_terms(familiarity), newcomer=lambda: self.state.newcomer)
+        if not familiarity:
+            return terms
+        means, shifts = self.ratings.user_moments[:, 0], self.state.pooling_shift
+        return replace(terms, level=lambda rows: means[rows] + shifts[rows])
+
+    def variances(self, rows: Array, columns: Array) -> Array:
+        """Of each pair's rating around its prediction."""
+        state, doubt = self.state, self.state.uncertainty
+        users, user_of = np.unique(rows, return_inverse=True)
+        items, item_of = np.unique(columns, return_inverse=True)
+        counts = np.where(users >= 0, self.ratings.blocks.row_counts[users], 0)
+        user_noise = np.where(users >= 0, state.user_noise[users], doubt.noise)
+        item_noise = np.where(items >= 0, state.item_noise[items], 1)
+        of_level = (counts > 0) * (user_noise + doubt.blur) / np.maximum(counts, 1)
+        if state.pool is not None:
+            of_level /= 1 + of_level / state.pool.variance
+        of_user = of_level + doubt.about_tastes(counts, user_noise)
+        of_item = doubt.about_items((items >= 0) * self.training.counts[items], item_noise)
+        total = user_noise[user_of] * item_noise[item_of] + of_user[user_of] + of_item[item_of]
+        total *= state.scale**2
+        if (rows < 0).any():
+            total[rows < 0] += self._unknown_user.variance
+        return total
+
+    @property
+    def _unknown_user(self) -> UnknownUserLevel:
+        return _unknown_user_level(self.training, self.state, self.settings.pool_levels)
+
+
+@dataclass(eq=False)
+class BayesianFactors(Model[Posterior]):
+    """The posterior mean of a[u] + b[i] + p[u] . q[i], by Gibbs sampling.
+
+    A rating has normal noise of precision alpha * w[u] * v[i]. The rows p and (q, b) are normal
+    around regressions on who rated what, and on any features given. All priors are learned, but
+    that of `a` is flat, so a user's shift moves their own predictions and nothing else.
+
+    `rank` and `sweeps` default to what suits the size of the data. `pool_levels` shrinks each
+    user's level toward the crowd's: lists stay invariant, and predicted values no longer do.
+    Features are numbers, as {id: row}, (ids, matrix), a frame with a column or an index of
+    ids, or a matrix indexed by integer id.
+
+    A sweep costs ratings * rank^2 + (users + items) * rank^3. Salakhutdinov and Mnih (2008), with
+    the regression of Simm et al. (2017).
+    """
+
+    rank: int | None = None
+    sweeps: int | None = None
+    pool_levels: bool = False
+    user_features: Any = None
+    item_features: Any = None
+    seed: int = 0
+
+    scorer_type = BayesScorer
+
+    def check_settings(self) -> None:
+        for name, count in (("rank", self.rank), ("sweeps", self.sweeps)):
+            if count is not None:
+                check_count(name, count)
+        if not isinstance(self.pool_levels, bool | np.bool_):
+            raise InputError(f"pool_levels must be True or False, not {self.pool_levels!r}")
+        check_count("seed", self.seed, least=0)
+        self.user_features = as_features(self.user_features, "user_features")
+        self.item_features = as_features(self.item_features, "item_features")
+
+    @property
+    def claims(self) -> frozenset[str]:
+        return frozenset() if self.settings.pool_levels else frozenset({"user_shift"})
+
+    def predict_interval(self, users: Any, items: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """Unclipped bounds (low, high) that each pair's rating lies within, with chance `level`."""
+        if not check_number("level", level, positive=True) < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.9, not {level!r}")
+        scorer = cast(BayesScorer, self.scorer)
+        rows, columns = scorer.locate(users, items)
+        centres = scorer.predict(rows, columns)
+        reach = ndtri(0.5 + level / 2) * np.sqrt(scorer.variances(rows, columns))
+        return centres - reach, centres + reach
+
+    def learn(self, training: TrainingStatistics) -> Posterior:
+        ratings = training.ratings
+        cells, features = ratings.by_user, (self.user_features, self.item_features)
+        rated = cells.row_counts > 0
+        unit = training.spread * math.sqrt(cells.nnz / max(cells.nnz - rated.sum(), 1))
+        with serial_blas():
+            users, state = sample(ratings, unit, self.rank, self.sweeps, features, self.seed)
+            if users.size < rated.size:
+                state = self._with_the_rest(ratings, users, state)
+            if not self.pool_levels or not unit:
+                return state
+            known = NewUsers(state, self.user_features).regressors(cells, ratings.user_ids)
+            pool = Pool.fit(*(part[rated] for part in (*_measured_levels(state, cells), known)))
+            return _pooled(replace(state, pool=pool), cells, known)
+
+    def _with_the_rest(self, ratings: Ratings, users: Array, state: Posterior) -> Posterior:
+        """`state`, which has only these `users`, with all the others folded in."""
+        rest = np.delete(np.arange(ratings.shape[0]), users)
+        new, cells = NewUsers(state, self.user_features), ratings.by_user.take(rest)
+        served = new.serve(cells, new.regressors(cells, ratings.user_ids[rest]))
+        joined: dict[str, Any] = {}
+        for name in ("row", "user", "pooling_shift", "user_noise"):
+            own = getattr(state, name)
+            joined[name] = full = np.empty((ratings.shape[0], *own.shape[1:]), own.dtype)
+            full[users], full[rest] = own, getattr(served, name)
+        return replace(state, **joined)
+
+
+@per_fit
+def _new_users(
+    training: TrainingStatistics, state: Posterior, features: Ratings | None
+) -> NewUsers:
+    return NewUsers(state, features)
+
+
+@per_fit
+def _unknown_user_level(
+    training: TrainingStatistics, state: Posterior, pooled: bool
+) -> UnknownUserLevel:
+    return UnknownUserLevel.of(training.ratings.by_user, state.newcomer, pooled)
+
+
+def _measured_levels(state: Posterior, cells: LocalBlocks) -> tuple[Array, Array]:
+    """The users' standardised levels, and the variance of each one's error."""
+    errors = state.user_noise + _UNSEEN_TASTE * state.uncertainty.user_axes.sum()
+    return user_levels(cells, state.col) / state.scale, errors / np.maximum(cells.row_counts, 1)
+
+
+def _pooled(state: Posterior, cells: LocalBlocks, known: Array) -> Posterior:
+    if state.pool is None:
+        return state
+    pooling_shift = state.scale * state.pool.shifts(*_measured_levels(state, cells), known)
+    return replace(state, row=state.row + pooling_shift, pooling_shift=pooling_shift)

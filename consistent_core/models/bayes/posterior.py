@@ -1,0 +1,145 @@
+"""What `BayesianFactors` keeps of its chain, and the way from ratings to that."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ratings import Ratings
+from consistent_core.linalg.factors import Factors
+from consistent_core.models.bayes.features import (
+    Encoding,
+    PatternProjection,
+    count_span,
+    encode,
+    grouped_regressors,
+    pattern_parts,
+)
+from consistent_core.models.bayes.gibbs import Averages, Chain
+from consistent_core.models.bayes.pooling import Pool
+from consistent_core.models.bayes.uncertainty import Uncertainty
+from consistent_core.models.factor.half_sweep import require_room, standardised
+from consistent_core.runtime.arrays import Array
+from consistent_core.storage.state import Axes
+
+_LEAST_VARIANCE = 0.2  # of a new user's factor, where the training users' have a mean square of 1
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(Factors):
+    """The posterior mean, and what fold-in and intervals need. Variances are over scale^2."""
+
+    pooling_shift: Annotated[Array, Axes("users")]  # the part of `row` that pooling added
+    user_noise: Annotated[Array, Axes("users")]  # a rating's noise variance is their product
+    item_noise: Annotated[Array, Axes("items")]
+    uncertainty: Uncertainty
+    unrated_item: Annotated[Array, Axes("rank")]
+    unrated_col: float
+    newcomer: Annotated[Array, Axes("items")]  # the average user's prediction, less their level
+    # A new user's factors have these prior precisions, and regressors @ coefficients for mean.
+    precision: Annotated[Array, Axes("rank")]
+    coefficients: Annotated[Array, Axes("regressors", "rank")]
+    item_parts: Annotated[Array, Axes("items", "pattern")]
+    count_span: Annotated[Array, Axes(2)]
+    encoding: Encoding | None
+    pool: Pool | None
+
+
+def sample(
+    ratings: Ratings,
+    unit: float,
+    rank: int | None,
+    sweeps: int | None,
+    features: tuple[Ratings | None, Ratings | None],
+    seed: int,
+) -> tuple[Array, Posterior]:
+    """The users who tell the model something, and the posterior with those users only."""
+    means = ratings.user_moments[:, 0]
+    users, items, cells = _informative(standardised(ratings.by_user, means, unit))
+    rank, sweeps = rank or _default_rank(cells), sweeps or _default_sweeps(cells)
+    require_room(cells.shape, rank, copies=16)
+    rank = min(int(rank), *cells.shape)
+    encoding, user_given = encode(features[0], ratings.user_ids[users], "user_features")
+    _, item_given = encode(features[1], ratings.item_ids[items], "item_features")
+    item_vectors, item_parts = pattern_parts(cells, _pattern_count(cells, rank * sweeps))
+    item_counts = ratings.blocks.column_counts[items]
+    chain = Chain(
+        cells,
+        rank,
+        grouped_regressors(cells.row_counts, PatternProjection(item_parts)(cells), user_given),
+        grouped_regressors(item_counts, item_vectors, item_given),
+        seed,
+    )
+    mean = chain.run(sweeps)
+    precision, coefficients = _user_prior(chain, mean)
+    rarity = item_counts**-2.0 / (item_counts**-2.0).sum()  # an unrated item is like the rarest
+    unrated_item, unrated_col = rarity @ mean.item, unit * float(rarity @ mean.col)
+
+    def by_item(sampled: Array, default: Any) -> Array:
+        full = np.full((ratings.shape[1], *sampled.shape[1:]), default, sampled.dtype)
+        full[items] = sampled
+        return full
+
+    item, col = by_item(mean.item, unrated_item), by_item(unit * mean.col, unrated_col)
+    newcomer = col + unit * (item @ mean.user.mean(axis=0, dtype=np.float64))
+    return users, Posterior(
+        row=means[users] + unit * mean.row,
+        col=col,
+        user=mean.user,
+        item=item,
+        scale=unit,
+        pooling_shift=np.zeros(users.size),
+        user_noise=mean.user_noise,
+        item_noise=by_item(mean.item_noise, 1),
+        uncertainty=Uncertainty.of(chain, float(mean.user_noise.mean())),
+        unrated_item=unrated_item,
+        unrated_col=unrated_col,
+        newcomer=newcomer - np.average(newcomer, weights=ratings.blocks.column_counts),
+        precision=precision,
+        coefficients=coefficients,
+        item_parts=by_item(item_parts, 0),
+        count_span=count_span(cells.row_counts),
+        encoding=encoding,
+        pool=None,
+    )
+
+
+def _informative(cells: LocalBlocks) -> tuple[Array, Array, LocalBlocks]:
+    """The users with two ratings or more (or one, if none has), their items, and those cells.
+
+    A user's only rating is spent on their own level, so it tells the rest of the model nothing.
+    """
+    users = np.flatnonzero(cells.row_counts >= min(2, cells.row_counts.max()))
+    if users.size < cells.shape[0]:
+        cells = cells.take(users)
+    rated = cells.column_counts > 0
+    items = np.flatnonzero(rated)
+    if not rated.all():
+        indices = (np.cumsum(rated) - 1).astype(np.uint32)[cells.indices]
+        cells = LocalBlocks(cells.indptr, indices, cells.values, items.size)
+    return users, items, cells
+
+
+def _default_rank(cells: LocalBlocks) -> int:
+    """With the offset and the rating, these ranks fill whole vectors."""
+    return 30 if cells.nnz >= max(300_000, 15 * sum(cells.shape)) else 14
+
+
+def _default_sweeps(cells: LocalBlocks) -> int:
+    return 300 if cells.nnz < 300_000 else 200 if cells.nnz < 3_000_000 else 100
+
+
+def _pattern_count(cells: LocalBlocks, effort: int) -> int:
+    """As many singular vectors as take a small part of the chain's time, and the data can bear."""
+    return min(16 * min(max(effort // 600, 2), 10) - 2, min(cells.shape) // 4)
+
+
+def _user_prior(chain: Chain, mean: Averages) -> tuple[Array, Array]:
+    """The users' prior precision and regression, carried over to the averaged factors."""
+    users, item = chain.users, mean.item.astype(np.float64)
+    squares = np.einsum("ij,ij->j", item, item)  # its columns are orthogonal
+    carried = chain.items.table[:, : users.rank].T @ item / (squares + 1e-6 * squares.max() + 1e-30)
+    variances = np.einsum("ij,ij->j", carried, users.covariance() @ carried)
+    fitted = users.shrinkage[:, None] * (users.regressors.T @ mean.user)
+    return 1 / (variances + _LEAST_VARIANCE), users.basis @ fitted

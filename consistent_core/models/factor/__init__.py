@@ -1,0 +1,1 @@
+"""Factor models fitted to the observed cells: ALS, FunkSVD and NMF."""

@@ -1,0 +1,1 @@
+"""Models that walk or filter a graph of users and items."""

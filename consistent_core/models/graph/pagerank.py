@@ -1,0 +1,192 @@
+"""Personalised PageRank on the graph of users and items."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+
+from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.side_graphs import SideGraph, as_edges
+from consistent_core.data.statistics import TrainingStatistics, per_fit
+from consistent_core.errors import InputError, check_number
+from consistent_core.kernels.lanes import LANES
+from consistent_core.kernels.walks import write_scores
+from consistent_core.models.base import Model
+from consistent_core.models.deviations import deviation_unit, deviations
+from consistent_core.models.graph.walks import AlternatingWalk, FreeWalk, Walk
+from consistent_core.models.neighbours.correlations import equal_runs
+from consistent_core.models.scorer import Scorer
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.progress import report
+from consistent_core.runtime.threads import run_tasks, thread_count, threads_for
+
+_STEEPEST = 10.0  # so that no rating's edge vanishes
+_BLOCKS_PER_REPORT = 8
+_RANGES = {
+    "restart": (0.001, 0.999),
+    "popularity_discount": (0, 1),
+    "sharpness": (0, 1e6),
+    "graph_weight": (0, 1e6),
+    "tol": (1e-15, 0.1),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class IgnoredNodes:
+    """How many nodes of each side graph have no ratings."""
+
+    users: int
+    items: int
+
+
+class WalkScorer(Scorer["PageRank", IgnoredNodes]):
+    state_type = IgnoredNodes
+
+    def fold_in_state(self, ratings: Ratings) -> IgnoredNodes:
+        return self.state
+
+    def score_users(self, rows: Array) -> Array:
+        scores = np.empty((rows.size, self.ratings.shape[1]))
+        gains = _graph(self.training, self.settings).gains
+
+        def keep(first: int, visits: Array) -> None:
+            write_scores(visits, gains, scores[first : first + LANES])
+
+        self._walk_from(rows, keep)
+        return scores
+
+    def score_pairs(self, rows: Array, columns: Array) -> Array:
+        (order, users, starts), scores = equal_runs(rows), np.empty(rows.size)
+
+        def keep(first: int, visits: Array) -> None:
+            ends = starts[first : first + LANES + 1]
+            pairs, lanes = order[ends[0] : ends[-1]], np.arange(ends.size - 1).repeat(np.diff(ends))
+            scores[pairs] = visits[columns[pairs], lanes]
+
+        self._walk_from(users, keep, stage="walks")
+        return _graph(self.training, self.settings).gains[columns] * np.maximum(scores, 0)
+
+    def _walk_from(
+        self, rows: Array, keep: Callable[[int, Array], None], stage: str | None = None
+    ) -> None:
+        """Call keep(first, visits as [node, user]) for each block rows[first : first + LANES]."""
+        graph = _graph(self.training, self.settings)
+
+        def walk(first: int) -> None:
+            keep(first, graph.visits(self.ratings, rows[first : first + LANES]))
+
+        threaded = threads_for(LANES * self.training.ratings.nnz) > 1
+        step = LANES * (_BLOCKS_PER_REPORT * thread_count() if threaded else 1)
+        for first in range(0, rows.size, step):
+            stop = min(first + step, rows.size)
+            run_tasks(walk, range(first, stop, LANES))
+            if stage:
+                report(stage, stop, rows.size)
+
+
+@dataclass(eq=False)
+class PageRank(Model[IgnoredNodes]):
+    """Rank items by the time that a random walk from the user spends on them.
+
+    The walk returns to the user with probability `restart`, and else follows an edge, in
+    proportion to its weight. A rating that is z standard deviations above its user's mean is an
+    edge of weight 2 / (1 + exp(-sharpness * z)). `user_graph` and `item_graph` add undirected
+    edges whose weights average `graph_weight`. An item's score is its stationary probability
+    over its degree to the power `popularity_discount`. A folded-in user's edges lead one way,
+    into the graph, and include those that `user_graph` has for their id.
+
+    Sixteen users take O(log(1 / tol) / sqrt(restart)) passes over the ratings.
+    See Haveliwala, "Topic-sensitive PageRank" (2002).
+    """
+
+    restart: float = 0.5
+    popularity_discount: float = 0.5
+    sharpness: float = 2.0
+    user_graph: Any = None
+    item_graph: Any = None
+    graph_weight: float = 0.1
+    tol: float = 1e-6
+
+    scorer_type = WalkScorer
+
+    def check_settings(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= check_number(name, value := getattr(self, name)) <= high:
+                raise InputError(f"{name} must be from {low:g} to {high:g}, not {value!r}")
+        self.user_graph = as_edges(self.user_graph, "user_graph")
+        self.item_graph = as_edges(self.item_graph, "item_graph")
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return False
+
+    @property
+    def ignored_nodes(self) -> IgnoredNodes:
+        """How many `users` and `items` of the side graphs were dropped for having no ratings."""
+        return self.state
+
+    def learn(self, training: TrainingStatistics) -> IgnoredNodes:
+        return _graph(training, self).ignored
+
+
+class _Graph:
+    """The training ratings and the side graphs as one graph."""
+
+    def __init__(self, model: PageRank, training: TrainingStatistics) -> None:
+        ratings, self._width = training.ratings, training.ratings.shape[1]
+        self._slope = model.sharpness / deviation_unit(training)
+        self._graph_weight = float(model.graph_weight)
+        users = items = None
+        if model.user_graph is not None:
+            users = SideGraph.among(model.user_graph, ratings.users, ratings.by_user.row_counts)
+        if model.item_graph is not None:
+            items = SideGraph.among(model.item_graph, ratings.items, training.counts)
+        self.ignored = IgnoredNodes(users.ignored if users else 0, items.ignored if items else 0)
+        self._friends = users
+        edges = self._edges(ratings.by_user)
+        if users or items:
+            rated = ratings.with_values(edges.values).to_sparse()
+            weights = scipy.sparse.block_array(
+                [
+                    [self._links(items, ratings.item_ids, training.counts), rated.T],
+                    [rated, self._links(users, ratings.user_ids, edges.row_counts)],
+                ],
+                format="csr",
+            )
+            self._walk: Walk = FreeWalk(weights, model.restart, model.tol)
+        else:
+            self._walk = AlternatingWalk(edges, model.restart, model.tol)
+        degrees = self._walk.degrees[: self._width]
+        discount = np.where(degrees > 0, degrees, 1) ** (0.5 - model.popularity_discount)
+        self.gains = model.restart * (1 - model.restart) * discount  # from visits to scores
+
+    def visits(self, ratings: Ratings, rows: Array) -> Array:
+        """`Walk.visits` for at most LANES rows, whose first step is taken here."""
+        edges = self._edges(ratings.by_user.take(rows))
+        lanes, nodes, weights = edges.row_positions(), edges.indices, edges.values
+        if self._friends:
+            friends = self._friends.links_of(ratings.user_ids[rows])
+            lanes = np.concatenate([lanes, friends.row_positions()])
+            nodes = np.concatenate([nodes, self._width + friends.indices])
+            weights = np.concatenate([weights, self._graph_weight * friends.values])
+        return self._walk.visits(lanes, nodes, weights / np.bincount(lanes, weights)[lanes])
+
+    def _edges(self, rated: LocalBlocks) -> LocalBlocks:
+        liking = self._slope * deviations(rated).values
+        return rated.with_values(2 * expit(liking.clip(-_STEEPEST, _STEEPEST)))
+
+    def _links(self, graph: SideGraph | None, ids: Array, counts: Array) -> Any:
+        if graph is None:
+            return None
+        links = graph.links_of(ids)
+        weights = self._graph_weight * links.values * (counts > 0).repeat(links.row_counts)
+        return scipy.sparse.csr_array((weights, links.indices, links.indptr), links.shape)
+
+
+@per_fit
+def _graph(training: TrainingStatistics, settings: PageRank) -> _Graph:
+    return _Graph(settings, training)

@@ -1,0 +1,1 @@
+"""The filled matrix and its truncated SVD."""

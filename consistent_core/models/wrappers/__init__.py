@@ -1,0 +1,1 @@
+"""Models around other models, and around the caller's own code."""

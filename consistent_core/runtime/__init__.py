@@ -1,0 +1,1 @@
+"""Threads, memory, progress, atomic writes and array types."""

@@ -1,0 +1,1 @@
+"""The archive, declared state and migrations. Nothing here knows a model."""
