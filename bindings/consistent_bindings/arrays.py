@@ -153,7 +153,7 @@ def _sorted_copy(ratings: Ratings) -> tuple[Ratings, Array]:
     """The ratings with each row in order, and where each cell came from."""
     given = ratings.by_user
     numbers = np.arange(given.nnz, dtype=np.float64)
-    cells, repeated = sort_and_merge(
+    cells, repeated, _ = sort_and_merge(
         LocalBlocks(given.indptr, given.indices.copy(), numbers, given.shape[1])
     )
     if repeated:

@@ -1,11 +1,29 @@
 """Building sorted rows from checked triples."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks, balanced_slices, pointers, take_runs
-from consistent_core.kernels.assembly import count_codes, place_in_rows, sort_rows
+from consistent_core.kernels.assembly import (
+    LAST,
+    LATEST,
+    MEAN,
+    SUM,
+    count_codes,
+    place_in_rows,
+    sort_rows,
+)
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import even_slices, run_tasks, threads_for
+
+_MERGES = {"raise": LAST, "last": LAST, "latest": LATEST, "mean": MEAN, "sum": SUM, "count": SUM}
+
+
+class Merged(NamedTuple):
+    rows: LocalBlocks
+    repeated: tuple[int, int] | None  # the first (row, column) that occurred twice
+    times: Array | None
 
 
 def group_by_row(rows: Array, columns: Array, given: Array, shape: tuple[int, int]) -> LocalBlocks:
@@ -28,30 +46,29 @@ def group_by_row(rows: Array, columns: Array, given: Array, shape: tuple[int, in
     return LocalBlocks(indptr, indices, values, shape[1])
 
 
-def sort_and_merge(
-    rows: LocalBlocks, average: bool = False
-) -> tuple[LocalBlocks, tuple[int, int] | None]:
-    """Sort each row in place, keeping the last (or the `average`) of repeated cells.
+def sort_and_merge(rows: LocalBlocks, rule: str = "last", times: Array | None = None) -> Merged:
+    """Sort each row in place, with its `times`, and merge repeated cells.
 
-    Also returns the first repeated (row, column), if there is one.
+    They keep the "last" value given, the "latest" by time, or their "mean" or "sum".
     """
     indptr, width = rows.indptr, rows.shape[1]
     lengths = np.empty(rows.shape[0], np.int64)
 
     def sort(part: slice) -> tuple[int, int] | None:
-        row, column = sort_rows(
-            indptr[part.start :], rows.indices, rows.values, width, average, lengths[part]
-        )
+        latest = np.empty(0) if times is None else np.empty(width, times.dtype)
+        cells = indptr[part.start :], rows.indices, rows.values
+        row, column = sort_rows(*cells, width, _MERGES[rule], times, latest, lengths[part])
         return (part.start + row, column) if row >= 0 else None
 
     repeats = run_tasks(sort, balanced_slices(indptr, threads_for(rows.nnz)))
     if not any(repeats):
-        return rows, None
+        return Merged(rows, None, times)
     merged = pointers(lengths)
     indices, values = (
         take_runs(cells, indptr[:-1], merged) for cells in (rows.indices, rows.values)
     )
-    return LocalBlocks(merged, indices, values, width), next(filter(None, repeats))
+    times = None if times is None else take_runs(times, indptr[:-1], merged)
+    return Merged(LocalBlocks(merged, indices, values, width), next(filter(None, repeats)), times)
 
 
 def transpose(rows: LocalBlocks) -> LocalBlocks:

@@ -20,7 +20,7 @@ def column_names(frame: Any) -> list[Any]:
         raise InputTypeError(
             f"expected a pandas, Polars or Arrow table, not {type(frame).__name__}"
         )
-    return list(frame.column_names if _library(frame) == "pyarrow" else frame.columns)
+    return list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
 
 
 def column(frame: Any, name: Any) -> Any:
@@ -46,7 +46,7 @@ def role_columns(frame: Any, roles: Sequence[str] = ROLES) -> list[Any]:
 
 def factorize_column(ids: Any, axis: str) -> tuple[Ids, Array]:
     """Like `factorize`, but a table's own library numbers its text, without Python strings."""
-    library = _library(ids)
+    library = library_of(ids)
     if library == "pandas" and ids.dtype.kind == "O" and ids.dtype != object and not ids.hasnans:
         codes, distinct = ids.factorize()
     elif library == "pyarrow" and str(ids.type).endswith("string") and not ids.null_count:
@@ -68,5 +68,5 @@ def _arrow_positions(ids: Any, distinct: Any) -> Any:
     return pyarrow.compute.index_in(ids, value_set=distinct)
 
 
-def _library(value: Any) -> str:
+def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]

@@ -22,6 +22,8 @@ class Ids:
     """Sorted, distinct ids along one axis: int64 (uint64 if need be), or objects that are str."""
 
     def __init__(self, values: Array, axis: str) -> None:
+        if values.dtype.kind == "i":  # NumPy 1 counts in 32 bits on Windows
+            values = values.astype(np.int64, copy=False)
         self.values, self.axis = values, axis
         values.flags.writeable = False
 
@@ -119,6 +121,13 @@ def sort_codes(distinct: Any, codes: Array, axis: str) -> tuple[Ids, Array]:
     ranks[order] = np.arange(ids.size, dtype=np.uint32)
     run_slices(lambda part: renumber(codes[part], ranks), codes.size)
     return Ids(ids[order], axis), codes
+
+
+def union(parts: list[Array], axis: str) -> tuple[Ids, Array]:
+    """`factorize` for several arrays of checked ids, end to end."""
+    parts = [part for part in parts if part.size] or parts
+    mixed = len({part.dtype for part in parts}) > 1  # NumPy would join int64 and uint64 as floats
+    return factorize(np.concatenate(parts, dtype=object if mixed else None), axis)
 
 
 def _flat(ids: Any, axis: str) -> Array:

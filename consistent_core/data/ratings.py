@@ -1,8 +1,9 @@
 """Ratings: ids, the pattern of who rated what, and values, checked once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge, transpose
 from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
 from consistent_core.data.ids import Ids
+from consistent_core.data.times import as_times
 from consistent_core.errors import InputError, InputTypeError, check_choice
 from consistent_core.kernels.offsets import row_moments
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.threads import run_tasks, threads_for
 
-DUPLICATE_RULES = ("raise", "last", "mean")
+DUPLICATE_RULES = ("raise", "last", "mean", "sum", "count")
 LARGEST_RATING = 1e100  # squares and their sums must stay within float64
 LONGEST_AXIS = 2**31 - 1
 _BYTES_PER_ID = 64  # an id, its counts and the offsets of the simplest model
@@ -37,45 +39,75 @@ class Ratings:
 
     Build one with `from_triples`, `from_sparse`, `from_dense`, `from_frame` or `read_ratings`.
     It never changes, and shares no memory with the caller's arrays.
+
+    `times` is None, or a number for each rating, in the order of `to_triples`; only their order
+    matters. `are_events` says that the values count events, such as clicks.
     """
 
     users: Ids
     items: Ids
     blocks: Blocks
     canonical: Canonical | None = None
+    times: Array | None = None
+    are_events: bool = False
 
     @classmethod
     def from_triples(
-        cls, users: Any, items: Any, values: Any, duplicates: str = "raise"
+        cls,
+        users: Any,
+        items: Any,
+        values: Any = None,
+        duplicates: str | None = None,
+        times: Any = None,
     ) -> "Ratings":
-        """Ratings from three sequences of equal length. Ids are integers or strings.
+        """Ratings, or events, from sequences of equal length.
 
-        A repeated (user, item) pair is an error, unless `duplicates` is "last" or "mean".
+        Parameters
+        ----------
+        users, items : sequences of integers or strings
+        values : sequence of numbers, default=None
+            Without values each pair is an event, whose value is 1.
+        duplicates : {"raise", "last", "mean", "sum", "count"}, default=None
+            What to do with a repeated pair: by default "count" for events, and "raise" otherwise.
+            With times, "last" is the latest, or the highest of those tied for it. "count" ignores
+            the values. A merged pair keeps its latest time.
+        times : sequence of numbers, datetimes or ISO 8601 text, default=None
+            When each rating was given. Times turn a list into "what next".
         """
-        numbers = as_numbers(values)
+        numbers = None if values is None else as_numbers(values)
         axes = [(users, "user"), (items, "item")]
-        if threads_for(numbers.size) > 1:
+        if threads_for(length_hint(users)) > 1:
             coded = run_tasks(lambda axis: frames.factorize_column(*axis), axes)
         else:
             coded = [frames.factorize_column(*axis) for axis in axes]
-        return cls.from_codes(*coded[0], *coded[1], numbers, duplicates)
+        return cls.from_codes(*coded[0], *coded[1], numbers, duplicates, times)
 
     @classmethod
     def from_codes(
-        cls, users: Ids, rows: Array, items: Ids, columns: Array, values: Array, duplicates: str
+        cls,
+        users: Ids,
+        rows: Array,
+        items: Ids,
+        columns: Array,
+        values: Array | None,
+        duplicates: str | None,
+        times: Any = None,
     ) -> "Ratings":
         """For readers and adapters: `rows` and `columns` are uint32 positions, taken on trust."""
-        if not rows.shape == columns.shape == values.shape:
-            raise InputError(
-                "users, items and ratings must be flat and of the same length, not "
-                f"{rows.size}, {columns.size} and {' x '.join(map(str, values.shape))}"
-            )
-        _require_some(values.size)
-        grouped = group_by_row(rows, columns, values, (len(users), len(items)))
-        return cls._checked(users, items, grouped, duplicates)
+        rule = duplicate_rule(duplicates, has_values=values is not None)
+        times = None if times is None else as_times(times)
+        _require_same_length(users=rows, items=columns, ratings=values, times=times)
+        _require_some(rows.size)
+        shape = len(users), len(items)
+        grouped = group_by_row(
+            rows, columns, np.ones(rows.size) if values is None else values, shape
+        )
+        if times is not None:
+            times = group_by_row(rows, columns, times, shape).values
+        return cls._checked(users, items, grouped, rule, times, are_events=values is None)
 
     @classmethod
-    def from_sparse(cls, matrix: Any, duplicates: str = "raise") -> "Ratings":
+    def from_sparse(cls, matrix: Any, duplicates: str | None = None) -> "Ratings":
         """Ratings from any SciPy sparse format. Every stored cell counts; ids are positions."""
         if not scipy.sparse.issparse(matrix):
             raise InputTypeError(f"expected a SciPy sparse matrix, not {type(matrix).__name__}")
@@ -84,7 +116,7 @@ class Ratings:
             indptr, indices = checked_pattern(matrix)
             values = as_numbers(matrix.data[: indices.size]).copy()
             rows = LocalBlocks(indptr, indices.copy(), values, len(items))
-            return cls._checked(users, items, rows, duplicates)
+            return cls._checked(users, items, rows, duplicate_rule(duplicates))
         cells = _stored_cells(matrix)
         row, column = (
             checked_positions(cells.row, len(users)),
@@ -111,21 +143,38 @@ class Ratings:
         user: Any = "user",
         item: Any = "item",
         rating: Any = "rating",
-        duplicates: str = "raise",
+        duplicates: str | None = None,
+        time: Any = None,
     ) -> "Ratings":
-        """Ratings from three named columns of a pandas, Polars or Arrow table."""
-        users, items, values = (frames.column(frame, name) for name in (user, item, rating))
-        return cls.from_triples(users, items, values, duplicates)
+        """Ratings from named columns of a pandas, Polars or Arrow table."""
+        users, items, values, times = (
+            None if name is None else frames.column(frame, name)
+            for name in (user, item, rating, time)
+        )
+        return cls.from_triples(users, items, values, duplicates, times)
 
     @classmethod
-    def _checked(cls, users: Ids, items: Ids, rows: LocalBlocks, duplicates: str) -> "Ratings":
-        check_choice("duplicates", duplicates, DUPLICATE_RULES)
+    def _checked(
+        cls,
+        users: Ids,
+        items: Ids,
+        rows: LocalBlocks,
+        rule: str,
+        times: Array | None = None,
+        are_events: bool = False,
+    ) -> "Ratings":
         _require_some(rows.nnz)
+        if rule == "count":
+            rows.values[:] = 1
         check_values(rows.values, cls(users, items, rows).describe_cell)
-        rows, repeated = sort_and_merge(rows, average=duplicates == "mean")
-        if repeated and duplicates == "raise":
+        by_time = rule == "last" and times is not None
+        rows, repeated, times = sort_and_merge(rows, "latest" if by_time else rule, times)
+        if repeated and rule == "raise":
             raise RepeatedPairError(f"{users.name(repeated[0])} rated {items.name(repeated[1])}")
-        return cls(users, items, rows)
+        ratings = cls(users, items, rows, None, times, are_events or rule == "count")
+        if repeated and rule == "sum":
+            check_values(rows.values, ratings.describe_cell)
+        return ratings
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -182,25 +231,52 @@ class Ratings:
 
     def with_values(self, values: Array) -> "Ratings":
         """The same ids and pattern with other float64 values, in the order of `to_triples`."""
-        return Ratings(self.users, self.items, self.by_user.with_values(values))
+        return replace(self, blocks=self.by_user.with_values(values), canonical=None)
 
     def subset(self, keep: Array) -> "Ratings":
         """The ratings where `keep`, in the order of `to_triples`, is true. All ids stay."""
         rows = self.by_user
         kept = LocalBlocks(*keep_cells(rows.indptr, rows.indices, rows.values, keep), self.shape[1])
-        return Ratings(self.users, self.items, kept, self.canonical)
+        return replace(self, blocks=kept, times=None if self.times is None else self.times[keep])
+
+    def without(self, users: Any = None, items: Any = None) -> "Ratings":
+        """These ratings with no trace of some users and items, so that a refit forgets them.
+
+        Their ids go too, and so does any other id that only they had ratings with.
+
+        Parameters
+        ----------
+        users, items : an id or a sequence of ids, default=None
+            Ids that are not here are ignored.
+        """
+        rows = self.by_user
+        gone_users, gone_items = _among(self.users, users), _among(self.items, items)
+        kept = self.subset(~(gone_users.repeat(rows.row_counts) | gone_items[rows.indices]))
+        left = kept.by_user
+        if not left.nnz:
+            raise InputError("there are no ratings left without these users and items")
+        gone_users |= (left.row_counts == 0) & (rows.row_counts > 0)
+        gone_items |= (left.column_counts == 0) & (rows.column_counts > 0)
+        users = Ids(self.user_ids[~gone_users], "user")
+        items = Ids(self.item_ids[~gone_items], "item")
+        columns = (np.cumsum(~gone_items) - 1).astype(np.uint32)[left.indices]
+        left = LocalBlocks(pointers(left.row_counts[~gone_users]), columns, left.values, len(items))
+        return replace(kept, users=users, items=items, blocks=left, canonical=None)
 
     def on_items(self, items: Ids) -> "Ratings":
         """These ratings with `items` for columns; ratings of any other item are left out."""
-        rows = self.by_user
-        columns = items.positions(self.item_ids)[rows.indices]
-        indptr, indices, values = keep_cells(rows.indptr, columns, rows.values, columns >= 0)
-        moved = LocalBlocks(indptr, indices.astype(np.uint32), values, len(items))
-        return Ratings(self.users, items, moved, self.canonical)
+        columns = items.positions(self.item_ids)
+        kept = self.subset((columns >= 0)[self.by_user.indices])
+        rows = kept.by_user
+        indices = columns[rows.indices].astype(np.uint32)
+        return replace(
+            kept, items=items, blocks=LocalBlocks(rows.indptr, indices, rows.values, len(items))
+        )
 
     def with_position_ids(self) -> "Ratings":
         """The same matrix with ids 0, 1, ... on both axes."""
-        return Ratings(*position_ids(self.shape), self.blocks, self.canonical)
+        users, items = position_ids(self.shape)
+        return replace(self, users=users, items=items)
 
     def pair_positions(self, users: Any, items: Any) -> tuple[Array, Array]:
         """Positions of pairs of ids, -1 if absent. A single id, not in a list, goes with all."""
@@ -227,7 +303,7 @@ class Ratings:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ratings, (self.users, self.items, self.blocks, self.canonical)
+        return Ratings, tuple(getattr(self, field.name) for field in fields(self))
 
 
 class RepeatedPairError(InputError):
@@ -235,8 +311,8 @@ class RepeatedPairError(InputError):
 
     def __str__(self) -> str:
         return (
-            f"repeated pair: {self.args[0]} more than once; choose duplicates='last' or 'mean' "
-            "(--duplicates on the command line)"
+            f"repeated pair: {self.args[0]} more than once; choose duplicates='last', 'mean', "
+            "'sum' or 'count' (--duplicates on the command line)"
         )
 
 
@@ -254,6 +330,13 @@ def as_ratings(data: Any) -> Ratings:
         "expected Ratings, a SciPy sparse matrix, an array with NaN or a three-column frame, not "
         f"{type(data).__name__}; see read_ratings for files and Ratings.from_triples for sequences"
     )
+
+
+def duplicate_rule(duplicates: str | None, has_values: bool = True) -> str:
+    """The checked rule for repeated pairs. By default events are counted and ratings refused."""
+    if duplicates is None:
+        return "raise" if has_values else "count"
+    return check_choice("duplicates", duplicates, DUPLICATE_RULES)
 
 
 def as_numbers(values: Any) -> Array:
@@ -334,6 +417,22 @@ def _stored_cells(matrix: Any) -> Any:
 
 def _extremes(indptr: Array, indices: Array, values: Array) -> tuple[float, float]:
     return values.min(initial=np.inf), values.max(initial=-np.inf)
+
+
+def _among(known: Ids, ids: Any) -> Array:
+    """For each known id, whether it is one of `ids`."""
+    chosen = np.zeros(len(known), bool)
+    if ids is not None:
+        positions = known.positions(ids)
+        chosen[positions[positions >= 0]] = True
+    return chosen
+
+
+def _require_same_length(**columns: Array | None) -> None:
+    shapes = {name: column.shape for name, column in columns.items() if column is not None}
+    if len(set(shapes.values())) > 1:
+        sizes = (f"{' x '.join(map(str, shape))} {name}" for name, shape in shapes.items())
+        raise InputError(f"the columns must be flat and of the same length, not {', '.join(sizes)}")
 
 
 def _require_some(count: int) -> None:

@@ -7,6 +7,7 @@ from consistent_core.kernels.lanes import lowest_bit
 from consistent_core.runtime.arrays import Array
 
 _SHORT_ROW = 20
+LAST, LATEST, MEAN, SUM = range(4)  # what becomes of the values of a repeated cell
 
 
 @kernel
@@ -59,10 +60,18 @@ def _bitmap_sort(keys: Array, start: int, stop: int, words: Array, groups: Array
 
 @kernel
 def sort_rows(
-    indptr: Array, indices: Array, values: Array, width: int, average: bool, lengths: Array
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    width: int,
+    rule: int,
+    times: Array | None,
+    latest: Array,
+    lengths: Array,
 ) -> tuple[int, int]:
-    """Sort each row in place; of a repeated column keep the last value, or the `average`.
+    """Sort each row in place, with its `times`, and merge repeated columns by `rule`.
 
+    A merged cell keeps its latest time; `latest` is room for one time in each column.
     `lengths` gets the distinct columns of each row. Returns the first repeated (row, column),
     or (-1, -1).
     """
@@ -83,11 +92,22 @@ def sort_rows(
             if seen[column] == 0:
                 totals[column], seen[column], indices[end] = values[p], 1, column
                 end += 1
+                if times is not None:
+                    latest[column] = times[p]
                 continue
             if repeated_row < 0:
                 repeated_row, repeated_column = row, int(np.int64(column))
-            totals[column] = totals[column] + values[p] if average else values[p]
-            seen[column] += average
+            if rule in (MEAN, SUM):
+                totals[column] += values[p]
+                seen[column] += rule == MEAN
+            elif rule == LAST:
+                totals[column] = values[p]
+            if times is not None:
+                if rule == LATEST and times[p] >= latest[column]:
+                    # Tied times are unordered, so the order of the input must not decide.
+                    tied = times[p] == latest[column]
+                    totals[column] = max(totals[column], values[p]) if tied else values[p]
+                latest[column] = max(latest[column], times[p])
         if end - start <= _SHORT_ROW:
             _insertion_sort(indices, start, end)
         else:
@@ -95,6 +115,8 @@ def sort_rows(
         for p in range(start, end):
             values[p] = totals[indices[p]] / seen[indices[p]]
             seen[indices[p]] = 0
+            if times is not None:
+                times[p] = latest[indices[p]]
         lengths[row] = end - start
     return repeated_row, repeated_column
 

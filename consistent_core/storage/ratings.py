@@ -20,6 +20,8 @@ def describe_ratings(ratings: Ratings) -> dict[str, Any]:
         "indices": rows.indices,
         "values": rows.values,
         "canonical": ratings.canonical,
+        "times": ratings.times,
+        "are_events": ratings.are_events,
     }
 
 
@@ -35,7 +37,9 @@ class RatingsReader:
         pattern = self._once(_pattern, users, items, node["indptr"], node["indices"])
         rows = self._once(_with_values, pattern, node["values"])
         canonical = node["canonical"] and self._once(_canonical, *node["canonical"])
-        return self._once(Ratings, users, items, rows, canonical)
+        times = self._once(_times, pattern, node.get("times"))  # older files have neither
+        are_events = bool(node.get("are_events"))
+        return self._once(Ratings, users, items, rows, canonical, times, are_events)
 
     def _once(self, make: Any, *parts: Any) -> Any:
         key = (make, *(part if isinstance(part, float | str) else id(part) for part in parts))
@@ -74,3 +78,13 @@ def _with_values(pattern: LocalBlocks, values: Array) -> LocalBlocks:
     if not np.isfinite(values).all():
         raise ValueError("its ratings are not finite")
     return pattern.with_values(values)
+
+
+def _times(pattern: LocalBlocks, times: Array | None) -> Array | None:
+    if times is None:
+        return None
+    if times.dtype not in (np.int64, np.float64) or times.shape != (pattern.nnz,):
+        raise ValueError("its times do not match its ratings")
+    if not np.isfinite(times).all():
+        raise ValueError("its times are not finite")
+    return times

@@ -86,3 +86,41 @@ def test_a_bad_share_is_refused(test):
 def test_impossible_splits_are_refused(call, message):
     with pytest.raises(cc.InputError, match=message):
         call()
+
+
+def timed(distinct):
+    times = np.random.default_rng(0).integers(distinct, size=RATINGS.nnz)
+    return cc.Ratings.from_triples(*RATINGS.to_triples(), times=times)
+
+
+@pytest.mark.parametrize("distinct", [2, 7, 10**9])
+def test_one_moment_cuts_everybody_as_near_to_the_share_as_ties_allow(distinct):
+    ratings = timed(distinct)
+    train, test = split(ratings, 0.2, by="time")
+    assert train.times.max() < test.times.min()
+    assert cells(train) | cells(test) == cells(ratings)
+    sizes = np.array([(ratings.times >= time).sum() for time in np.unique(ratings.times)[1:]])
+    wanted = round(0.2 * ratings.nnz)
+    assert abs(test.nnz - wanted) == np.abs(sizes - wanted).min()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_each_users_last_ratings_are_held_out_and_only_the_seed_breaks_ties(count):
+    ratings = timed(3)
+    train, test = split(ratings, count, per_user=True, by="time")
+    assert_array_equal(test.by_user.row_counts, np.minimum(ratings.by_user.row_counts - 1, count))
+    for user in np.unique(test.by_user.row_positions()):
+        early, late = (part.times[part.by_user.row_positions() == user] for part in (train, test))
+        assert early.max() <= late.min()
+    flipped = ratings.with_values(-ratings.by_user.values)
+    same, other = (split(flipped, count, seed, True, "time")[1].by_user for seed in (0, 1))
+    assert_array_equal(same.indices, test.by_user.indices)
+    assert (other.indices != test.by_user.indices).any()
+
+
+def test_random_splits_drop_the_times_and_splits_by_time_need_them():
+    assert all(part.times is None for part in (*split(timed(9)), *next(fold_splits(timed(9)))))
+    with pytest.raises(cc.InputError, match="needs times"):
+        split(RATINGS, by="time")
+    with pytest.raises(cc.InputError, match="the same time"):
+        split(timed(1), by="time")

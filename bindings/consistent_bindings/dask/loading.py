@@ -13,7 +13,7 @@ from consistent_bindings.dask.blocks import ClusterBlocks, merge_on_workers, sub
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge
 from consistent_core.data.blocks import Block, LocalBlocks, balanced_slices, pointers
-from consistent_core.data.ids import Ids, factorize
+from consistent_core.data.ids import Ids, union
 from consistent_core.data.ratings import (
     DUPLICATE_RULES,
     Ratings,
@@ -147,11 +147,8 @@ def _merge(parts: list[_Census]) -> _Census:
 
 
 def _union(parts: list[Ids]) -> tuple[Ids, Array]:
-    # NumPy would join int64 and uint64 as floats.
-    mixed = len({part.values.dtype for part in parts}) > 1
-    ids = np.concatenate([part.values for part in parts], dtype=object if mixed else None)
     with this_thread_only():
-        return factorize(ids, parts[0].axis)
+        return union([part.values for part in parts], parts[0].axis)
 
 
 def _split(
@@ -186,7 +183,7 @@ def _assemble(pieces: list[_Triples], whole: _Census, start: int, stop: int, rul
         place_in_rows(*piece, cursors, indices, values)
     with this_thread_only():
         unsorted = LocalBlocks(indptr, indices, values, len(whole.items))
-        rows, repeated = sort_and_merge(unsorted, average=rule == "mean")
+        rows, repeated, _ = sort_and_merge(unsorted, rule)
     if repeated and rule == "raise":
         user, item = whole.users.name(start + repeated[0]), whole.items.name(repeated[1])
         raise RepeatedPairError(f"{user} rated {item}")

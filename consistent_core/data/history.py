@@ -1,0 +1,60 @@
+"""New ratings together with those that are stored for the same users."""
+
+import numpy as np
+
+from consistent_core.data.assembly import group_by_row, sort_and_merge
+from consistent_core.data.blocks import take_runs
+from consistent_core.data.ids import union
+from consistent_core.data.ratings import Ratings
+from consistent_core.errors import InputError
+from consistent_core.runtime.arrays import Array
+
+
+def with_history(new: Ratings, stored: Ratings) -> Ratings:
+    """The users of `new`, with their ratings from `stored` too, on the items of either.
+
+    A new rating replaces a stored one, but adds to a stored count of events. If only one side
+    has times, the new ratings count as the latest. The work does not grow with the other users.
+    """
+    found = stored.users.find(new.user_ids)
+    matched = np.flatnonzero(found >= 0).astype(np.uint32)
+    fresh, past = new.by_user, stored.blocks.take(found[matched])
+    if new.are_events and not stored.are_events and (past.values != 1).any():
+        raise InputError(
+            "the new events have no values, so they cannot join the user's stored ratings, which "
+            "have: give each a value on the same scale"
+        )
+    stored.items.positions(new.item_ids[:1])  # refuses ids of the other type
+    used, past_columns = np.unique(past.indices, return_inverse=True)
+    items, codes = union([stored.item_ids[used], new.item_ids], "item")
+    rows = np.concatenate([matched.repeat(past.row_counts), fresh.row_positions()])
+    columns = np.concatenate([codes[past_columns], codes[used.size :][fresh.indices]])
+    shape = len(new.users), len(items)
+    grouped = group_by_row(rows, columns, np.concatenate([past.values, fresh.values]), shape)
+    times = None
+    if new.times is not None or stored.times is not None:
+        past_times = stored.times
+        if past_times is not None:
+            past_times = take_runs(past_times, stored.by_user.indptr[found[matched]], past.indptr)
+        times = _joined_times(past_times, past.nnz, new.times, new.nnz)
+        times = group_by_row(rows, columns, times, shape).values
+    merged = sort_and_merge(grouped, "sum" if stored.are_events else "last", times)
+    are_events = stored.are_events if past.nnz else new.are_events
+    return Ratings(new.users, items, merged.rows, None, merged.times, are_events)
+
+
+def _joined_times(past: Array | None, count: int, new: Array | None, new_count: int) -> Array:
+    """The stored times and then the new ones; a side that has none gets one for all."""
+    if past is None:
+        past = np.full(count, _beyond(new, -1))
+    if new is None:
+        new = np.full(new_count, _beyond(past, 1))
+    return np.concatenate([past, new])
+
+
+def _beyond(times: Array | None, side: int) -> np.generic:
+    """A time just after all of `times` (side 1), or just before (side -1)."""
+    if times is None or not times.size:
+        return np.int64(0)
+    edge = times.max() if side > 0 else times.min()
+    return np.nextafter(edge, side * np.inf) if times.dtype.kind == "f" else edge + side
