@@ -18,7 +18,7 @@ class _Voice(event.Listener):
     """Shows one bar at a time, and says once that Numba is compiling."""
 
     def __init__(self, quiet: bool) -> None:
-        self.quiet, self.notes = quiet, list[str]()
+        self.quiet, self.summaries, self.notes = quiet, list[str](), list[str]()
         self._said_compiling = False
         self._bars: dict[str, Any] = {}
 
@@ -54,6 +54,11 @@ class _Voice(event.Listener):
 _voice: ContextVar[_Voice] = ContextVar("voice")
 
 
+def summary(text: str) -> None:
+    """Say what was read. It comes ahead of the warnings and the notes."""
+    _voice.get().summaries.append(text)
+
+
 def note(text: str) -> None:
     """Tell the user something about the result, once the command has succeeded."""
     _voice.get().notes.append(text)
@@ -79,5 +84,7 @@ def talking(quiet: bool) -> Iterator[None]:
         yield
     sys.stdout.flush()
     lines = [f"warning: {warning.message}" for warning in caught]
-    for line in dict.fromkeys(lines + ([] if quiet else [f"note: {text}" for text in voice.notes])):
+    if not quiet:
+        lines = [*voice.summaries, *lines, *(f"note: {text}" for text in voice.notes)]
+    for line in dict.fromkeys(lines):
         print(line, file=sys.stderr)
