@@ -61,7 +61,7 @@ def measure(name):
         model = GraphConvolution(
             variant, alpha, architecture, objective, least_shared=least_shared
         ).fit(train)
-        found = cc.evaluate(model, test, n=LIST_LENGTH, familiarity=0).to_dict()
+        found = cc.evaluate(model, test, n=LIST_LENGTH, familiarity=0, all_users=True).to_dict()
         found = {"rmse": np.nan, **found, "test_ndcg": ndcg_among_test_items(model, test, depth)}
         row = [name, variant, architecture, objective, f"{alpha:g}"]
         print(*row, *(f"{found[key]:.4f}" for key in (*ACCURACIES, *DIVERSITIES)), sep=",")

@@ -11,7 +11,7 @@ import numpy as np
 from consistent_core.data.ratings import Ratings, as_ratings
 from consistent_core.data.splits import fold_splits, split
 from consistent_core.data.tables import Table
-from consistent_core.errors import InputError, InputTypeError, check_number
+from consistent_core.errors import InputError, InputTypeError, check_choice, check_number
 from consistent_core.evaluation.averages import Average
 from consistent_core.evaluation.list_quality import ListEvaluator, ListRules
 from consistent_core.evaluation.metrics import as_test_ratings, measure_errors
@@ -20,6 +20,8 @@ from consistent_core.models.base import Model, unfitted_copy
 from consistent_core.models.wrappers.foreign import as_model
 from consistent_core.runtime.progress import Progress, report, reporting_to
 
+_FOLDS = 5
+_HELD_OUT = 0.2
 _POPULARITY = "popularity"
 _ERRORS = {"rmse": "RMSE", "mae": "MAE"}
 _LIST_SCORES = {"precision": "precision", "recall": "recall", "ndcg": "NDCG"}
@@ -72,10 +74,11 @@ class Comparison(Table):
 def compare(
     models: Mapping[str, Any],
     ratings: Any,
-    folds: int = 5,
+    folds: int | None = None,
     *,
     test: Any = None,
     per_user: bool = False,
+    by: str = "random",
     n: int | None = 10,
     threshold: float | None = None,
     familiarity: float = 1.0,
@@ -85,24 +88,29 @@ def compare(
 ) -> Comparison:
     """Cross-validate copies of the named models, which may be any objects with fit and predict.
 
-    In place of folds, `test` gives the test ratings, or the share or number that `split` holds out
-    (`per_user` or not). The list settings are as in `evaluate`; n=None leaves out the lists, and
-    with them the popularity row.
+    Parameters
+    ----------
+    models : dict of models by name
+    ratings : Ratings, or anything that `fit` takes
+    folds : int, default=None
+        The folds of the cross-validation: 5, unless `test` or by="time" asks for one split.
+    test : Ratings, float or int, default=None
+        The test ratings, or the share or number that `split` holds out; 0.2 if by time.
+    per_user : bool, default=False
+    by : {"random", "time"}, default="random"
+        Both as in `split`.
+    n : int or None, default=10
+        The length of the lists; None leaves them out, and with them the popularity row.
+    threshold, familiarity, items
+        As in `evaluate`.
+    seed : int, default=0
+        For the splits.
+    progress : callable, default=None
+        Hears of each step, as progress(stage, done, total).
     """
     entrants = _entrants(models, check_number("familiarity", familiarity), n is not None)
-    ratings, is_amount = as_ratings(ratings), isinstance(test, Real)
-    if per_user and not is_amount:
-        raise InputError("per_user needs a share or a number to hold out, such as test=0.2")
-    parts: Iterable[tuple[Ratings, Ratings]]
-    if test is None:
-        parts, tested = fold_splits(ratings, folds, seed), ratings
-        protocol = f"{folds}-fold cross-validation"
-    elif is_amount:
-        train, tested = split(ratings, test, seed, per_user)
-        parts, folds, protocol = [(train, tested)], 1, "One held-out split"
-    else:
-        tested = as_test_ratings(test)
-        parts, folds, protocol = [(ratings, tested)], 1, "Given test set"
+    ratings = as_ratings(ratings)
+    protocol, parts, folds, tested = _splits(ratings, folds, test, per_user, by, seed)
     rules = ListRules.checked(n, threshold, items, ratings, tested)
     with reporting_to(progress):
         for fold, (train, held_out) in enumerate(parts):
@@ -118,6 +126,30 @@ def compare(
         n=rules and rules.n,
         threshold=rules and rules.threshold,
     )
+
+
+def _splits(
+    ratings: Ratings, folds: int | None, test: Any, per_user: bool, by: str, seed: int
+) -> tuple[str, Iterable[tuple[Ratings, Ratings]], int, Ratings]:
+    """The protocol's name, each (train, test), how many there are, and all that gets tested."""
+    by_time = check_choice("by", by, ("random", "time")) == "time"
+    if by_time and test is None:
+        if folds is not None:
+            raise InputError("folds are drawn at random, so they cannot go with a split by time")
+        test = _HELD_OUT
+    is_amount = isinstance(test, Real)
+    if is_amount:
+        train, tested = split(ratings, test, seed, per_user, by)
+        timed = "Each user's latest ratings" if per_user else "One split by time"
+        return timed if by_time else "One held-out split", [(train, tested)], 1, tested
+    if per_user or by_time:
+        asked = "by='time'" if by_time else "per_user"
+        raise InputError(f"{asked} needs a share or a number to hold out, such as test=0.2")
+    if test is not None:
+        tested = as_test_ratings(test)
+        return "Given test set", [(ratings, tested)], 1, tested
+    folds = _FOLDS if folds is None else folds
+    return f"{folds}-fold cross-validation", fold_splits(ratings, folds, seed), folds, ratings
 
 
 @dataclass

@@ -42,7 +42,7 @@ class ListRules:
             return None
         n = check_count("n", n)
         if threshold is None:
-            threshold = default_threshold(train)
+            threshold = default_threshold(test if train.are_events or test.are_events else train)
         elif not isinstance(threshold, Real) or not math.isfinite(threshold):
             raise InputError(f"threshold must be a finite number, not {threshold!r}")
         elif test.extremes[1] < float(threshold):
@@ -56,8 +56,11 @@ def default_threshold(ratings: Ratings) -> float:
     """The rating nearest to three quarters of the way up the scale: 4 on 1 to 5 stars.
 
     If under 1% of the ratings reach that, as with play counts, it is their upper quartile.
+    Every event is relevant, however seldom it was repeated.
     """
     values, (low, high) = ratings.by_user.values, ratings.extremes
+    if ratings.are_events:
+        return min(low, 1.0)
     mark = low + 0.75 * (high - low)
     upper = values >= mark
     above, below = values[upper].min(initial=high), values[~upper].max(initial=low)
@@ -72,6 +75,7 @@ class ListEvaluator:
 
     def __init__(self, train: Ratings, test: Ratings, rules: ListRules) -> None:
         self.rules, self.items = rules, train.items
+        self.tested = test.user_ids[test.blocks.row_counts > 0]
         liked = test.subset(test.by_user.values >= rules.threshold)
         self.liked_counts = liked.blocks.row_counts  # with items that no list can hold
         self.liked = liked.on_items(train.items)
@@ -86,11 +90,13 @@ class ListEvaluator:
         vectors = leading_right_vectors(raw, _DIVERSITY_RANK, tol=1e-5, seed=0)[1]
         self.vectors = np.ascontiguousarray(vectors, np.float32)
 
-    def measure(self, model: Model[Any], familiarity: float) -> dict[str, Average]:
+    def measure(
+        self, model: Model[Any], familiarity: float, all_users: bool = False
+    ) -> dict[str, Average]:
         """Precision, recall and NDCG, by test user, and the two diversities."""
         found = np.zeros((self.liked_counts.size, 2))
         is_listed, distance, lists = np.zeros(len(self.items), bool), 0.0, 0
-        for top in self._lists(model, familiarity):
+        for top in self._lists(model, familiarity, all_users):
             starts = np.append(np.flatnonzero(top.rank == 1), len(top))
             listed = self.items.positions(top.item).astype(np.uint32)
             rows = self.liked.users.positions(top.user[starts[:-1]])
@@ -110,12 +116,17 @@ class ListEvaluator:
             "individual_diversity": Average(np.array([distance]), np.array([lists])),
         }
 
-    def _lists(self, model: Model[Any], familiarity: float) -> Iterator[Table]:
-        """For every user whom the model serves, and for the test's newcomers who like something."""
-        served = model.ratings
-        is_served, wanted = served.blocks.row_counts > 0, self.liked.user_ids[self.liked_counts > 0]
-        rows = served.users.positions(wanted)
-        for users in (served.user_ids[is_served], wanted[(rows < 0) | ~is_served[rows]]):
+    def _lists(self, model: Model[Any], familiarity: float, all_users: bool) -> Iterator[Table]:
+        """For the tested users, and with `all_users` for the others whom the model serves."""
+        groups = [self.tested]
+        if all_users:
+            others, rows = (
+                model.ratings.blocks.row_counts > 0,
+                model.ratings.users.find(self.tested),
+            )
+            others[rows[rows >= 0]] = False
+            groups.append(model.ratings.user_ids[others])
+        for users in groups:
             if users.size:
                 yield from model.recommend_batches(
                     users, self.rules.n, self.rules.items, familiarity=familiarity

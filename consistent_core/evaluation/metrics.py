@@ -63,12 +63,27 @@ def evaluate(
     familiarity: float = 1.0,
     items: Any = None,
     train: Any = None,
+    all_users: bool = False,
 ) -> Evaluation:
     """The errors of a fitted model's clipped predictions, and with `n` the quality of its lists.
 
-    A test rating of at least `threshold` (see `default_threshold`) is relevant. `familiarity` and
-    the candidate `items` are as in `recommend`. An object of your own needs `train`, the ratings
-    it was fitted to, for clipping, fallbacks and lists; without, it is judged as it answers.
+    Parameters
+    ----------
+    model : a fitted model, or your own object with `predict(users, items)`
+    test : Ratings, or anything that `fit` takes
+        Held-out ratings, as from `split`, at random or by time.
+    n : int, default=None
+        The length of the lists to judge; None judges no lists.
+    threshold : float, default=None
+        The least test rating that is relevant: by default 4 on five stars, and any event.
+    familiarity : float, default=1.0
+        As in `recommend`. An object of your own is ranked by its own scores alone.
+    items : sequence of ids, default=None
+        The candidates; by default all the training items.
+    train : Ratings, default=None
+        What your own object was fitted to. Without it there is no clipping, fallback or list.
+    all_users : bool, default=False
+        Whether the diversities also cover the lists of users who have no test rating.
     """
     test = as_test_ratings(test)
     if n is None and not getattr(model, "predicts_ratings", True):
@@ -80,12 +95,13 @@ def evaluate(
             return _evaluate_unaided(model, test, n)
         model = _adopted(model, as_ratings(train))
     scorer = model.scorer
-    rules = ListRules.checked(n, threshold, items, scorer.training.ratings, test)
+    trained_on = scorer.ratings if n is None else scorer.training.ratings  # only lists need those
+    rules = ListRules.checked(n, threshold, items, trained_on, test)
     fallbacks, averages = measure_errors(scorer, test)
     facts: dict[str, Any] = {}
     if rules is not None:
-        averages |= ListEvaluator(scorer.training.ratings, test, rules).measure(
-            model_of(scorer), familiarity
+        averages |= ListEvaluator(trained_on, test, rules).measure(
+            model_of(scorer), familiarity, all_users
         )
         users = int(averages["precision"].counts.sum())
         facts = {"n": rules.n, "threshold": rules.threshold, "users": users}

@@ -35,6 +35,18 @@ def test_a_share_is_held_out_as_split_does():
     assert_array_equal(result.ndcg, compare(models(), train, test=test).ndcg)
 
 
+@pytest.mark.parametrize("options", [{}, {"test": 1, "per_user": True}])
+def test_a_split_by_time_is_that_of_split(options):
+    times = np.random.default_rng(0).permutation(RATINGS.nnz)
+    ratings = cc.Ratings.from_triples(*RATINGS.to_triples(), times=times)
+    train, test = split(ratings, by="time", **options)
+    result = compare(models(), ratings, by="time", **options)
+    assert_array_equal(result.ndcg, compare(models(), train, test=test).ndcg)
+    for clash, message in [({"folds": 3}, "at random"), ({"test": test}, "needs a share")]:
+        with pytest.raises(cc.InputError, match=message):
+            compare(models(), ratings, by="time", **clash)
+
+
 def test_folds_are_pooled():
     folds = [cc.evaluate(cc.Fill().fit(a), b, 10) for a, b in fold_splits(RATINGS, 3, seed=1)]
     row = compare({"fill": cc.Fill()}, RATINGS, 3, seed=1).to_records()[0]

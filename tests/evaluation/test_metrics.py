@@ -17,10 +17,10 @@ def fitted(ratings=TRAIN):
     return cc.Consistent(cc.SVD(3)).fit(ratings)
 
 
-def naive_list_metrics(model, train, test, n, threshold, **options):
+def naive_list_metrics(model, train, test, n, threshold, all_users=False, **options):
     users, items, values = test.to_triples()
     judged = set(users[values >= threshold].tolist())
-    everyone = sorted(judged | set(model.ratings.to_triples()[0].tolist()))
+    everyone = sorted({*users.tolist(), *(model.ratings.to_triples()[0] if all_users else ())})
     top = model.recommend(everyone, n, **options)
     vectors = np.linalg.svd(train.to_sparse().toarray())[2][:7].T
     scores, distances = [], []
@@ -64,6 +64,21 @@ def test_list_metrics_match_a_loop_over_users(n, options):
     model = fitted()
     expected = naive_list_metrics(model, TRAIN, test, n, 4, **options)
     assert list_metrics(cc.evaluate(model, test, n, **options)) == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize("all_users", [False, True])
+def test_only_tested_users_get_lists_unless_all_are_asked_for(all_users):
+    test, model = TEST.subset(TEST.to_triples()[0] < 4), fitted()
+    expected = naive_list_metrics(model, TRAIN, test, 3, 4, all_users)
+    found = cc.evaluate(model, test, 3, all_users=all_users)
+    assert list_metrics(found) == pytest.approx(expected, 1e-5)
+
+
+def test_every_test_event_is_relevant():
+    users, items, counts = cc.Ratings.from_dense(stars()).to_triples()
+    train, test = split(cc.Ratings.from_triples(*np.repeat([users, items], counts.astype(int), 1)))
+    result = cc.evaluate(cc.Fill().fit(train), test, 5)
+    assert (result.threshold, result.users) == (1, np.count_nonzero(test.blocks.row_counts))
 
 
 def test_lists_may_come_in_several_batches(monkeypatch):

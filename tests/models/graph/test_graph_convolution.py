@@ -250,7 +250,7 @@ def test_it_matches_an_independent_implementation(
     movielens, variant, alpha, taps, rmse, listed, distance
 ):
     model = GraphConvolution(variant, alpha).fit(movielens[0])
-    found = cc.evaluate(model, movielens[1], n=20, familiarity=0)
+    found = cc.evaluate(model, movielens[1], n=20, familiarity=0, all_users=True)
     assert_allclose(model.state.theta[0, :2], taps, atol=2e-4)
     assert found.rmse == pytest.approx(rmse, abs=1e-4)
     assert found.aggregate_diversity * 1682 == pytest.approx(listed, abs=3.1)
