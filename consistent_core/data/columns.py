@@ -94,14 +94,12 @@ def find_roles(
     found = {role: k for role, k in usual.items() if role in roles} | dict(chosen)
     left = [k for k in sorted(free - set(found.values())) if not is_time_name(names[k])]
     wanted = [role for role in roles if role not in found]
-    named = [k for k in left if not is_index_name(names[k])]
-    if len(named) >= len(wanted) or wanted == ["rating"]:
-        left = named
+    # A nameless column at the end may be the rating, but at the start it numbers the rows.
+    numbering = [k for k in left if is_index_name(names[k]) and (plain_name(names[k]) or k == 0)]
+    left = [k for k in left if k not in numbering]
     if wanted == ["rating"]:
         left = [k for k in left if _may_hold("rating", names[k], found)]
-    if wanted[-1:] == ["rating"] and len(left) == len(wanted) - 1:
-        if any(is_index_name(names[k]) and len(names) > 2 for k in left):
-            return found, wanted
+    if wanted[-1:] == ["rating"] and len(left) == len(wanted) - 1 and not (left and numbering):
         wanted.pop()
     guessed = dict(zip(wanted, left, strict=False))
     if wanted and len(left) != len(wanted):

@@ -155,7 +155,7 @@ def test_options_settle_what_is_ambiguous(saved, text, options, expected):
         ({"rating": -1}, "no column -1"),
         ({"item": 1.0}, "name or position"),
         ({"user": 0, "item": "user"}, "different columns"),
-        ({"duplicates": "sum"}, "duplicates must be"),
+        ({"duplicates": "max"}, "duplicates must be"),
         ({"delimiter": ""}, "delimiter"),
         ({"header": 9}, "no header on line 9"),
         ({"encoding": "klingon"}, "klingon"),
