@@ -3,15 +3,22 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numba.extending
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.sigutils import normalize_signature
+
+from consistent_core.kernels.cache import enable_caching
+from consistent_core.runtime.forks import await_before_fork
 
 Kernel = Callable[..., Any]
+
+await_before_fork(global_compiler_lock)
 
 
 def kernel(function: Kernel) -> Kernel:
@@ -39,9 +46,10 @@ def c_function(signature: Any) -> Callable[[Kernel], Any]:
 
     def compile_now(function: Kernel) -> Any:
         function.__qualname__ += "_" + _source_digest(function.__module__)
-        with suppress(RuntimeError):  # nowhere to write the cache
-            return numba.cfunc(signature, error_model="numpy", cache=True)(function)
-        return numba.cfunc(signature, error_model="numpy")(function)
+        compiled = CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"})
+        enable_caching(compiled, function)
+        compiled.compile()
+        return compiled
 
     return compile_now
 
@@ -51,8 +59,7 @@ def _compile(function: Kernel, **options: Any) -> Kernel:
     function.__qualname__ += "_" + _source_digest(function.__module__)
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if compiled is not function:
-        with suppress(RuntimeError):  # nowhere to write: compile in every process instead
-            compiled.enable_caching()
+        enable_caching(compiled, function)
     return compiled
 
 

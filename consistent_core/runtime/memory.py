@@ -1,14 +1,13 @@
 """Refusing, before it starts, a job that cannot fit in memory."""
 
-import os
 import sys
-from contextlib import suppress
-from pathlib import Path
+
+import proclimits
 
 from consistent_core.errors import TooLargeError
 
 _ALWAYS_FITS = 64 << 20
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_UNKNOWN = 1 << 40
 
 
 def require_memory(needed: float, job: str) -> None:
@@ -21,14 +20,11 @@ def require_memory(needed: float, job: str) -> None:
 
 
 def memory_limit() -> float:
-    """The least of physical memory, the container's limit and the process's own, in bytes."""
-    if sys.platform == "win32":
-        return float(1 << 40)  # Windows does not overcommit: a smaller excess fails by itself
-    import resource
+    """The least of physical memory, any container's or job's limit and the process's, in bytes."""
+    budget = proclimits.get_memory_budget()
+    limits = [proclimits.get_machine_memory_bytes(), budget.limit if budget else None]
+    if sys.platform != "win32":
+        import resource
 
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return float(min(limit for limit in limits if limit > 0))
+        limits += [resource.getrlimit(k)[0] for k in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return float(min((limit for limit in limits if limit and limit > 0), default=_UNKNOWN))

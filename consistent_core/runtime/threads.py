@@ -1,15 +1,20 @@
 """The thread pool. Kernels are serial and release the GIL; this runs several at once."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import proclimits
+
 from consistent_core.errors import check_count
+from consistent_core.runtime.forks import in_forked_child
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -42,7 +47,14 @@ def thread_count() -> int:
         return 1
     if _requested is not None:
         return _requested
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _cpu_quota())
+
+
+@cache
+def _cpu_quota() -> int:
+    """The cores' worth of time that a container or a batch job allows."""
+    return min(math.ceil(proclimits.get_cpu_limit() or _MOST_THREADS), _MOST_THREADS)
 
 
 def threads_for(work: int) -> int:
@@ -77,7 +89,7 @@ def run_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list
         finally:
             waiting.clear()
 
-    helpers = [_shared.pool.submit(work) for _ in range(min(thread_count(), len(tasks)) - 1)]
+    helpers = _shared.pool.submit(work, min(thread_count(), len(tasks)) - 1)
     try:
         work()
     finally:
@@ -117,20 +129,55 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _Pool:
+    """Helper threads, started on demand. ThreadPoolExecutor's stop when the main thread ends."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], None], Future[None]]] = SimpleQueue()
+        self._size = 0
+
+    def submit(self, work: Callable[[], None], copies: int) -> list[Future[None]]:
+        """Offer `work` to `copies` threads, or to as many as the system lets us start."""
+        with suppress(RuntimeError):
+            while self._size < copies:
+                threading.Thread(target=self._serve, name="consistent-core", daemon=True).start()
+                self._size += 1
+        futures = [Future[None]() for _ in range(min(copies, self._size))]
+        for future in futures:
+            self._jobs.put((work, future))
+        return futures
+
+    def _serve(self) -> None:
+        while True:
+            self._run(*self._jobs.get())  # in a call, so that an idle thread keeps no arrays alive
+
+    @staticmethod
+    def _run(work: Callable[[], None], future: Future[None]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                work()
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                future.set_result(None)
+
+
 class _ProcessState:
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(_MOST_THREADS, "consistent-core")  # starts them on demand
+        self.pool = _Pool()
         self.lock = threading.Lock()
         self.blas_holders = 0
         self.blas_limit: Any = None
 
 
 def _start_afresh() -> None:
-    """A forked child inherits the pool and the lock, but none of the threads behind them."""
+    """A forked child inherits the pool, the lock and the hold on BLAS, but not their threads."""
     global _shared
-    _shared = _ProcessState()
+    inherited, _shared = _shared, _ProcessState()
+    _cpu_quota.cache_clear()
+    if inherited.blas_holders:
+        inherited.blas_limit.restore_original_limits()
 
 
 _shared = _ProcessState()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+in_forked_child(_start_afresh)
