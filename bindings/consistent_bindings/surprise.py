@@ -22,6 +22,7 @@ from consistent_core.models.base import Model, require_ratings, unfitted_copy
 from consistent_core.models.scorer import Scorer
 from consistent_core.models.wrappers.foreign import as_model, checked_output
 from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.forks import in_forked_child
 from consistent_core.runtime.memory import require_memory
 
 with needs_extra("surprise"):
@@ -33,12 +34,21 @@ _BYTES_PER_RATING = 400  # in the lists of tuples that make up a Trainset
 _global_generators = threading.RLock()
 
 
+def _renew_lock() -> None:
+    global _global_generators
+    _global_generators = threading.RLock()
+
+
+in_forked_child(_renew_lock)
+
+
 class Algorithm(surprise.AlgoBase):
     """One of our models as a Surprise algorithm. `model_` is the fitted copy, on the raw ids.
 
     `settings` change the model, or the one that it wraps, so that a grid can search them.
     Surprise allows a pair to be rated twice; `duplicates` is as in `Ratings.from_triples`.
     An unknown user or item gets the model's own fallback, as in Surprise's `SVD`.
+    A subclass that overrides `estimate` or `predict` has it called for each pair.
     """
 
     def __init__(self, model: Any, duplicates: str = "mean", **settings: Any) -> None:
@@ -68,14 +78,32 @@ class Algorithm(surprise.AlgoBase):
     def predict(
         self, uid: Any, iid: Any, r_ui: Any = None, clip: bool = True, verbose: bool = False
     ) -> surprise.Prediction:
-        return self.test([(uid, iid, r_ui)], verbose, clip)[0]
+        self._require_fit()
+        if self._overrides("estimate"):
+            return super().predict(uid, iid, r_ui, clip, verbose)
+        return self._predict_all([(uid, iid, r_ui)], clip, verbose)[0]
 
     def test(
         self, testset: Iterable[Any], verbose: bool = False, clip: bool = True
     ) -> list[surprise.Prediction]:
-        """Predictions for (raw user, raw item, rating) triples, from one call of the model."""
+        """Predictions for (raw user, raw item, rating) triples."""
+        self._require_fit()
+        if self._overrides("estimate") or self._overrides("predict"):
+            options = {"verbose": verbose} if clip else {"verbose": verbose, "clip": False}
+            return [self.predict(*triple, **options) for triple in testset]
+        return self._predict_all(testset, clip, verbose)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(Algorithm, method)
+
+    def _require_fit(self) -> None:
         if not hasattr(self, "model_"):
             raise InputError("this Algorithm is not fitted: call fit first")
+
+    def _predict_all(
+        self, testset: Iterable[Any], clip: bool, verbose: bool
+    ) -> list[surprise.Prediction]:
+        """In one call of the model."""
         triples = list(testset)
         users, items, ratings = (list(map(itemgetter(k), triples)) for k in range(3))
         scores = self.model_.scorer.predict(self._users.find(users), self._items.find(items))

@@ -218,3 +218,24 @@ def test_a_missing_extra_says_what_to_install(extra):
     errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert errors.splitlines()[-1].startswith("ImportError")
     assert f"pip install 'consistent-core[{extra}]'" in errors
+
+
+def test_a_subclass_may_override_estimate_or_predict():
+    class Lower(Algorithm):
+        def estimate(self, u, i):
+            if not self.trainset.knows_user(u):
+                raise surprise.PredictionImpossible("a stranger")
+            return super().estimate(u, i) - 0.25
+
+    class Rounded(Algorithm):
+        def predict(self, uid, iid, r_ui=None, clip=True, verbose=False):
+            plain = super().predict(uid, iid, r_ui, clip, verbose)
+            return plain._replace(est=round(plain.est))
+
+    train, pairs = dataset().build_full_trainset(), [(1, 2, 3.0), (4, 5, 3.0)]
+    plain, lower, rounded = (kind(model()).fit(train) for kind in (Algorithm, Lower, Rounded))
+    expected = np.array([p.est for p in plain.test(pairs)])
+    assert [p.est for p in lower.test(pairs)] == pytest.approx(expected - 0.25)
+    assert lower.predict(1, 2).est == pytest.approx(expected[0] - 0.25)
+    assert lower.predict(999, 2).details["was_impossible"]
+    assert [p.est for p in rounded.test(pairs)] == expected.round().tolist()
