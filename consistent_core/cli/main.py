@@ -1,18 +1,21 @@
 """The entry point: it runs one command, and turns what goes wrong into an exit status."""
 
-import os
 import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from consistent_core.cli import streams
 from consistent_core.cli.arguments import parse
 from consistent_core.errors import ConvergenceError, InputError
 
 _MISTAKE = 2
 _REPEAT_AFTER = 0.01  # seconds
+# What users, terminals and batch systems send to stop a job.
+_STOPS = "SIGTERM", "SIGHUP", "SIGXCPU", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGBREAK"
 
 
 class _Stop:
@@ -20,9 +23,16 @@ class _Stop:
 
     number: int = signal.SIGINT
 
+    def listen(self) -> None:
+        for number in (getattr(signal, name) for name in _STOPS if hasattr(signal, name)):
+            if signal.getsignal(number) == signal.SIG_DFL:  # not, for one, under nohup
+                signal.signal(number, self.terminate)
+        sys.unraisablehook = self.repeat_if_lost
+
     def terminate(self, number: int, frame: object) -> None:
         self.number = number
-        raise KeyboardInterrupt
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # let the cleaning up finish
+            raise KeyboardInterrupt
 
     def repeat_if_lost(self, ignored: Any) -> None:
         """Python ignores what is raised in a finaliser or a callback, as during any import."""
@@ -36,18 +46,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, or in the process's arguments, and return its exit status."""
     stop = _Stop()
     if argv is None:
-        signal.signal(signal.SIGTERM, stop.terminate)
-        sys.unraisablehook = stop.repeat_if_lost
+        stop.listen()
+        streams.prepare()
     try:
         _run(argv)
     except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except KeyboardInterrupt:
         return 128 + stop.number
     except (InputError, ConvergenceError, OSError, MemoryError) as error:
-        print(f"consistent-core: error: {_one_line(error)}", file=sys.stderr)
+        with suppress(OSError):
+            print(f"consistent-core: error: {_one_line(error)}", file=sys.stderr)
         return _MISTAKE
+    finally:
+        streams.drop_unwritable()
     return 0
 
 
