@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from consistent_core.data.conversion import as_array
 from consistent_core.data.ratings import checked_pattern
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
@@ -12,7 +13,7 @@ from consistent_core.runtime.arrays import Array
 
 def integers(name: str, given: Any) -> Array:
     """A flat, contiguous array of 32-bit or 64-bit integers."""
-    array = np.asarray(given)
+    array = as_array(given, name)
     if array.size and array.dtype.kind not in "iu":
         raise InputTypeError(f"{name} must hold integers, not {array.dtype}")
     if array.ndim != 1:
@@ -23,7 +24,7 @@ def integers(name: str, given: Any) -> Array:
 
 def floats(name: str, given: Any, shape: tuple[int | None, ...], dtype: Any = None) -> Array:
     """A contiguous array of `dtype`, or else of either float type. None is any length."""
-    array = np.asarray(given)
+    array = as_array(given, name)
     if array.dtype.kind not in "fiub":
         raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim != len(shape) or any(

@@ -8,7 +8,7 @@ from consistent_core.canonical.forms import KINDS
 from consistent_core.cli.options.files import add_reading, add_writing
 from consistent_core.cli.options.forms import add_form
 from consistent_core.cli.options.scores import add_scores
-from consistent_core.cli.options.values import count, literal, setting
+from consistent_core.cli.options.values import Distinct, Once, count, literal, setting
 from consistent_core.errors import InputError
 from consistent_core.models.registry import MODELS
 
@@ -36,6 +36,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(**options, formatter_class=formatter, allow_abbrev=False)
+        self.register("action", None, Once)  # the action of an option that names none
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
@@ -133,14 +134,14 @@ def _add_model(parser: argparse.ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("model").add_argument
     names = f"{', '.join(MODELS)} (default {DEFAULT_MODEL})"
     if several:
-        add("--model", action="append", choices=MODELS, metavar="NAME", help=f"{names}; repeatable")
+        add("--model", action=Distinct, choices=MODELS, metavar="NAME", help=f"{names}; repeatable")
     else:
         add("--model", choices=MODELS, metavar="NAME", help=names)
     add("--rank", type=literal, help="the number of factors; svd also takes auto")
     add("--consistency", choices=(*KINDS, "none"), help="default shift, or unit for nmf")
     add("--shrinkage", type=float, metavar="S", help=f"of items (default {DEFAULT_SHRINKAGE:g})")
     add("--seed", type=int, help="for the model, and for splits and the audit (default 0)")
-    add("--set", type=setting, action="append", metavar="NAME=VALUE", help="any other setting")
+    add("--set", type=setting, action=Distinct, metavar="NAME=VALUE", help="any other setting")
     add("--user-graph", metavar="FILE", help="(user, user, weight) links, for pagerank")
     add("--item-graph", metavar="FILE", help="(item, item, weight) links, for pagerank")
 

@@ -26,8 +26,10 @@ class Choice:
 
     def __init__(self, options: Namespace, names: Sequence[str] | None = None) -> None:
         self._options = options
-        self._names = list(dict.fromkeys(names or [options.model or DEFAULT_MODEL]))
+        self._names = list(names or [options.model or DEFAULT_MODEL])
         given = {"rank": options.rank} if options.rank is not None else {}
+        if given and "rank" in dict(options.set or []):
+            raise InputError("rank is given twice, by --rank and by --set")
         self._settings = given | dict(options.set or [])
         self._graphs = {
             key: path for key in ("user_graph", "item_graph") if (path := getattr(options, key))

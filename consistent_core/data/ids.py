@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
+from decimal import Decimal
 from functools import cached_property
 from itertools import count, repeat
 from numbers import Integral
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from consistent_core.data.conversion import as_array
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.kernels.assembly import count_codes
 from consistent_core.kernels.hashing import look_up, number_keys, renumber
@@ -132,7 +134,7 @@ def union(parts: list[Array], axis: str) -> tuple[Ids, Array]:
 
 def _flat(ids: Any, axis: str) -> Array:
     if hasattr(ids, "__array__"):
-        array = np.asarray(ids)
+        array = as_array(ids, f"{axis} ids")
     else:  # as objects, or NumPy would turn [7, "a"] into strings
         lazy = isinstance(ids, Set) or (isinstance(ids, Iterable) and not hasattr(ids, "index"))
         array = np.array(list(ids) if lazy else ids, object)
@@ -161,6 +163,9 @@ def _checked(ids: Any, axis: str) -> Array:
 
 def _checked_objects(array: Array, axis: str) -> Array:
     kinds = set(map(type, array))
+    if Decimal in kinds:  # as databases export whole numbers
+        array = np.array([_whole(value) for value in array], object)
+        kinds = set(map(type, array))
     if all(issubclass(kind, str) for kind in kinds):
         return array if kinds == {str} else np.array([str(text) for text in array], object)
     if all(issubclass(kind, Integral) and kind is not bool for kind in kinds):
@@ -179,6 +184,11 @@ def _checked_objects(array: Array, axis: str) -> Array:
             raise _not_an_id(array, position, axis)
     text, number = (next(v for v in array if isinstance(v, kind)) for kind in (str, Integral))
     raise InputTypeError(f"{axis} ids mix strings and integers, such as {text!r} and {number}")
+
+
+def _whole(value: Any) -> Any:
+    is_whole = isinstance(value, Decimal) and value.is_finite() and value == value.to_integral()
+    return int(value) if is_whole else value
 
 
 def _not_an_id(array: Array, position: int, axis: str) -> InputError:

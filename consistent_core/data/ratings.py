@@ -12,7 +12,9 @@ import scipy.sparse
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge, transpose
 from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
+from consistent_core.data.conversion import as_numbers, as_table
 from consistent_core.data.ids import Ids
+from consistent_core.data.layouts import checked_table, rating_columns, refuse_padding
 from consistent_core.data.times import as_times
 from consistent_core.errors import InputError, InputTypeError, check_choice
 from consistent_core.kernels.offsets import row_moments
@@ -117,7 +119,8 @@ class Ratings:
             values = as_numbers(matrix.data[: indices.size]).copy()
             rows = LocalBlocks(indptr, indices.copy(), values, len(items))
             return cls._checked(users, items, rows, duplicate_rule(duplicates))
-        cells = _stored_cells(matrix)
+        refuse_padding(matrix)
+        cells = matrix.tocoo()
         row, column = (
             checked_positions(cells.row, len(users)),
             checked_positions(cells.col, len(items)),
@@ -127,9 +130,7 @@ class Ratings:
     @classmethod
     def from_dense(cls, table: Any) -> "Ratings":
         """Ratings from a 2-D array in which NaN (or a mask) means missing. Ids are positions."""
-        if np.ma.isMaskedArray(table):
-            table = np.ma.filled(table.astype(np.float64), np.nan)
-        numbers = as_numbers(table)
+        numbers = as_table(frames.collected(table))
         users, items = position_ids(numbers.shape)
         observed = ~np.isnan(numbers)
         indices = np.broadcast_to(np.arange(len(items), dtype=np.uint32), numbers.shape)[observed]
@@ -140,16 +141,31 @@ class Ratings:
     def from_frame(
         cls,
         frame: Any,
-        user: Any = "user",
-        item: Any = "item",
-        rating: Any = "rating",
+        user: Any = None,
+        item: Any = None,
+        rating: Any = ...,
         duplicates: str | None = None,
         time: Any = None,
     ) -> "Ratings":
-        """Ratings from named columns of a pandas, Polars or Arrow table."""
+        """Ratings, or events, from a pandas, Polars or Arrow table with one on each row.
+
+        Parameters
+        ----------
+        frame : DataFrame, LazyFrame or Table
+        user, item : column name, default=None
+            By default the column with a usual name, such as `userId`, or else by position.
+        rating : column name or None, default=...
+            Found likewise by default. With None, or if no column could hold one, rows are events.
+        duplicates : str, default=None
+            As in `from_triples`.
+        time : column name, default=None
+            Times are used only when named.
+        """
+        frame = frames.collected(frame)
+        names = rating_columns(frame, user, item, rating, time)
         users, items, values, times = (
-            None if name is None else frames.column(frame, name)
-            for name in (user, item, rating, time)
+            frames.column(frame, names[role]) if role in names else None
+            for role in ("user", "item", "rating", "time")
         )
         return cls.from_triples(users, items, values, duplicates, times)
 
@@ -323,11 +339,11 @@ def as_ratings(data: Any) -> Ratings:
     if scipy.sparse.issparse(data):
         return Ratings.from_sparse(data)
     if frames.is_frame(data):
-        return Ratings.from_frame(data, *frames.role_columns(data))
+        return Ratings.from_frame(data)
     if isinstance(data, list) or hasattr(data, "__array__"):
-        return Ratings.from_dense(data)
+        return Ratings.from_dense(checked_table(data))
     raise InputTypeError(
-        "expected Ratings, a SciPy sparse matrix, an array with NaN or a three-column frame, not "
+        "expected Ratings, a SciPy sparse matrix, an array with NaN or a frame, not "
         f"{type(data).__name__}; see read_ratings for files and Ratings.from_triples for sequences"
     )
 
@@ -337,19 +353,6 @@ def duplicate_rule(duplicates: str | None, has_values: bool = True) -> str:
     if duplicates is None:
         return "raise" if has_values else "count"
     return check_choice("duplicates", duplicates, DUPLICATE_RULES)
-
-
-def as_numbers(values: Any) -> Array:
-    """`values` as a contiguous float64 array, which may be the caller's own."""
-    if np.ma.is_masked(values):
-        raise InputError("some ratings are masked: leave those triples out")
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"they are {array.dtype}")
-        return np.ascontiguousarray(array, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputTypeError(f"ratings must be real numbers: {error}") from None
 
 
 def check_values(values: Array, describe: Callable[[int], str]) -> None:
@@ -403,16 +406,6 @@ def checked_positions(positions: Array, size: int) -> Array:
             f"0 to {size - 1}"
         )
     return unsigned.astype(np.uint32, copy=False)
-
-
-def _stored_cells(matrix: Any) -> Any:
-    """The matrix as COO, with its stored zeros, which SciPy drops from the DIA format."""
-    if matrix.format != "dia":
-        return matrix.tocoo()
-    numbers = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
-    cells = scipy.sparse.dia_array((numbers, matrix.offsets), shape=matrix.shape).tocoo()
-    cells.data = matrix.data.ravel()[cells.data - 1]
-    return cells
 
 
 def _extremes(indptr: Array, indices: Array, values: Array) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.data.frames import library_of
+from consistent_core.data.conversion import decoded, library_of
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 
@@ -31,6 +31,7 @@ def as_times(values: Any) -> Array:
     Numbers stay as they are. Dates become nanoseconds since 1970 whatever their unit, so that
     those of two files can be compared; without a time zone they count as UTC.
     """
+    values = decoded(values)
     if library_of(values) == "pyarrow" and "string" in str(values.type):
         return _from_text(values)
     if np.ma.is_masked(values):

@@ -109,6 +109,17 @@ def test_the_iterative_svd_on_either_side(client, shape):
     assert_same_predictions(*(cc.Consistent(model).fit(ratings) for ratings in pair))
 
 
+def test_events_are_counted_and_times_refused(client):
+    log = shuffled(stars()).rename(columns={"user": "userId", "rating": "timestamp"})
+    remote, local = both(client, pandas.concat([log, log[:50]], ignore_index=True))
+    assert remote.are_events and remote.extremes == (1, 2)
+    assert_same_ratings(remote, local)
+    with pytest.raises(cc.InputError, match="cannot carry times"):
+        both(client, log, time="timestamp")
+    with pytest.raises(cc.InputError, match="holds times"):
+        both(client, log.assign(t=10**9))
+
+
 def test_a_slowly_mixing_pattern(client):
     users = np.arange(1200) // 3
     values = np.random.default_rng(0).normal(size=users.size)

@@ -35,7 +35,9 @@ def run(capfd):
         found = main(line.split())
         out, err = capfd.readouterr()
         assert found == status, err
-        return out, [line for line in err.splitlines() if not line.startswith("Compiling")]
+        return out, [
+            line for line in err.splitlines() if not line.startswith(("Compiling", "read "))
+        ]
 
     return run
 
@@ -141,6 +143,12 @@ def test_audit_tells_wrapped_from_plain(run):
         ("recommend r.csv --model magic", "magic"),
         ("recommend r.csv --model svd --rank -3", "rank"),
         ("recommend r.csv --model fill --rank 3", "'rank' is not a setting of fill"),
+        ("recommend r.csv --rank 2 --rank 3", "--rank: it may be given only once"),
+        ("recommend r.csv --rating-column 2 --rating-column=1", "only once"),
+        ("recommend r.csv --model svd --model als", "only once"),
+        ("evaluate r.csv --model svd --model svd", "svd is given twice"),
+        ("recommend r.csv --set rank=2 --set rank=3", "rank is given twice"),
+        ("recommend r.csv --rank 2 --set rank=3", "rank is given twice"),
         ("recommend r.csv --set rank", "NAME=VALUE"),
         ("recommend r.csv --shrinkage nan", "shrinkage"),
         ("recommend r.csv -o r.csv", "overwrite"),

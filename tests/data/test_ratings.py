@@ -55,7 +55,7 @@ def test_long_and_short_rows_match_scipy(threads, count, shape):
     assert (ratings.users.positions(users * 10**12 + 1) == -1).all()
 
 
-@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "bsr"])
 def test_every_sparse_format_keeps_its_zeros(layout):
     matrix = scipy.sparse.csr_array(([4.0, 0, 2], ([0, 1, 2], [0, 1, 2])), shape=(4, 3))
     ratings = cc.Ratings.from_sparse(matrix.asformat(layout))
@@ -69,8 +69,9 @@ def test_frames_by_name_and_by_position(frame):
     assert cells(as_ratings(frame(columns))) == expected
     assert cells(cc.Ratings.from_frame(frame(columns), "userId", "movieId", "Rating")) == expected
     assert cells(as_ratings(frame({"a": ["7", "007"], "b": [1, 2], "c": [5, 0]}))) == expected
+    assert cells(cc.Ratings.from_frame(frame(columns))) == expected
     with pytest.raises(cc.InputError, match="no column 'user'"):
-        cc.Ratings.from_frame(frame(columns))
+        cc.Ratings.from_frame(frame(columns), "user")
 
 
 def test_the_callers_arrays_are_neither_changed_nor_shared():

@@ -13,16 +13,18 @@ from consistent_bindings.dask.blocks import ClusterBlocks, merge_on_workers, sub
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge
 from consistent_core.data.blocks import Block, LocalBlocks, balanced_slices, pointers
+from consistent_core.data.columns import ROLES
+from consistent_core.data.conversion import as_numbers
 from consistent_core.data.ids import Ids, union
+from consistent_core.data.layouts import named_roles, rating_columns
 from consistent_core.data.ratings import (
-    DUPLICATE_RULES,
     Ratings,
     RepeatedPairError,
-    as_numbers,
     check_shape,
     check_values,
+    duplicate_rule,
 )
-from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
+from consistent_core.errors import InputError, InputTypeError, check_count
 from consistent_core.kernels.assembly import count_codes, place_in_rows
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import this_thread_only
@@ -46,26 +48,36 @@ class _Census(NamedTuple):
 
 def from_dask(
     frame: Any,
-    user: Any = "user",
-    item: Any = "item",
-    rating: Any = "rating",
-    duplicates: str = "raise",
+    user: Any = None,
+    item: Any = None,
+    rating: Any = ...,
+    duplicates: str | None = None,
     blocks: int | None = None,
     client: Client | None = None,
+    time: Any = None,
 ) -> Ratings:
     """Like `Ratings.from_frame`, for a Dask frame; the ratings stay on the client's workers.
 
     Users are cut into `blocks` ranges with equal numbers of ratings: by default one for each
     worker thread, or more if they would be large. The frame is read again if a worker is lost.
+    Events work as they do locally; a `time` is refused.
     """
     if not isinstance(frame, dask.dataframe.DataFrame):
         raise InputTypeError(f"expected a Dask DataFrame, not {type(frame).__name__}")
-    check_choice("duplicates", duplicates, DUPLICATE_RULES)
+    if time is not None:
+        raise InputError(
+            "ratings on a cluster cannot carry times: leave time= out, or bring the frame into "
+            "one process with Ratings.from_frame(frame.compute(), time=...)"
+        )
     blocks = None if blocks is None else check_count("blocks", blocks)
-    names = user, item, rating
-    for name in names:
-        frames.column(frame, name)
+    found, guessed = frames.find_columns(frame, *named_roles(user, item, rating, None))
+    rule = duplicate_rule(duplicates, has_values="rating" in found)
     client = client or _current_client()
+    if guessed:  # checked on the first rows
+        first = client.compute(frame.head(1000, compute=False)).result()
+        rating_columns(first, user, item, rating, None)
+    names = [found[role] for role in ROLES if role in found]
+    names = names[:2] if rule == "count" else names
     partitions = frame[list(dict.fromkeys(names))].to_delayed()
     coded = client.compute([dask.delayed(_code)(partition, *names) for partition in partitions])
     (whole,) = merge_on_workers(client, _merge, submit_each(client, _census_of, coded), until=1)
@@ -81,7 +93,7 @@ def from_dask(
     built = [
         client.submit(
             _assemble,
-            *(pieces.pop(0), whole, rows.start, rows.stop, duplicates),
+            *(pieces.pop(0), whole, rows.start, rows.stop, rule),
             workers=homes[k % lanes :][:1],
             allow_other_workers=True,
             pure=False,
@@ -89,7 +101,8 @@ def from_dask(
         for k, rows in enumerate(cuts)
     ]
     del coded  # so that the workers free each stage as soon as the next has used it
-    return Ratings(census.users, census.items, ClusterBlocks(client, built, len(census.items)))
+    spread = ClusterBlocks(client, built, len(census.items))
+    return Ratings(census.users, census.items, spread, are_events=len(names) == 2)
 
 
 def _current_client() -> Client:
@@ -119,9 +132,9 @@ def _exchange(
     return [submit_each(client, operator.getitem, split, [k] * count) for k in range(len(cuts))]
 
 
-def _code(partition: Any, user: Any, item: Any, rating: Any) -> tuple[_Census, _Triples]:
+def _code(partition: Any, user: Any, item: Any, rating: Any = None) -> tuple[_Census, _Triples]:
     """A partition's own ids, and its triples as positions among them."""
-    values = as_numbers(partition[rating])
+    values = np.ones(len(partition)) if rating is None else as_numbers(partition[rating])
     with this_thread_only():
         users, rows = frames.factorize_column(partition[user], "user")
         items, columns = frames.factorize_column(partition[item], "item")
@@ -187,4 +200,6 @@ def _assemble(pieces: list[_Triples], whole: _Census, start: int, stop: int, rul
     if repeated and rule == "raise":
         user, item = whole.users.name(start + repeated[0]), whole.items.name(repeated[1])
         raise RepeatedPairError(f"{user} rated {item}")
+    if repeated and rule == "sum":
+        check_values(rows.values, lambda _: "a sum of repeats")
     return rows.indptr, rows.indices, rows.values
