@@ -15,6 +15,7 @@ from consistent_core.errors import InputError, check_number
 from consistent_core.files.side_files import Pairs, read_ids, read_pairs
 from consistent_core.models.base import Model
 from consistent_core.models.loading import load
+from consistent_core.runtime.permissions import as_private_as
 from consistent_core.storage.archive import is_archive
 
 
@@ -24,7 +25,9 @@ def fit(options: Namespace) -> None:
     choice = Choice(options)
     check_files(options)
     ratings = ratings_in(options.ratings, options)
-    _fitted(choice.model(ratings), ratings).save(options.output)
+    model = _fitted(choice.model(ratings), ratings)
+    with as_private_as(*filter(None, [options.ratings, options.user_graph, options.item_graph])):
+        model.save(options.output)
     note(f"saved a model of {ratings.nnz:,} ratings, which the file contains, to {options.output}")
 
 
