@@ -6,8 +6,11 @@ from consistent_core.data.assembly import group_by_row, sort_and_merge
 from consistent_core.data.blocks import take_runs
 from consistent_core.data.ids import union
 from consistent_core.data.ratings import Ratings
+from consistent_core.data.times import EPOCH
 from consistent_core.errors import InputError
 from consistent_core.runtime.arrays import Array
+
+_OTHER_UNIT = 100  # seconds beside milliseconds would make the newest ratings the oldest
 
 
 def with_history(new: Ratings, stored: Ratings) -> Ratings:
@@ -49,6 +52,11 @@ def _joined_times(past: Array | None, count: int, new: Array | None, new_count: 
         past = np.full(count, _beyond(new, -1))
     if new is None:
         new = np.full(new_count, _beyond(past, 1))
+    if past.size and new.size and past.min() > max(EPOCH, _OTHER_UNIT * float(new.max())):
+        raise InputError(
+            f"the new times, such as {new[0]}, are not in the unit of the stored ones, such as "
+            f"{past[0]} (dates are kept as nanoseconds): give them as the stored ones were given"
+        )
     return np.concatenate([past, new])
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from consistent_core.data import frames
 from consistent_core.data.columns import ROLES
 from consistent_core.data.conversion import as_array, as_numbers, as_table, library_of
+from consistent_core.data.times import EPOCH
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 
 _STARS = 11  # distinct values on a scale from 0 to 10
 _MARKS = 101  # and on one from 0 to 100
-_EPOCH = 1e8  # seconds from 1970 to 1973
 
 
 def named_roles(
@@ -39,7 +39,7 @@ def rating_columns(frame: Any, user: Any, item: Any, rating: Any, time: Any) -> 
         )
     if "rating" in guessed:
         values = _as_floats(frames.column(frame, found["rating"]))
-        if values is None or (values.size and _are_whole(values) and values.min() > _EPOCH):
+        if values is None or (values.size and _are_whole(values) and values.min() > EPOCH):
             raise InputError(
                 f"the column {found['rating']!r} holds {'text' if values is None else 'times'}, it "
                 "seems: name the ratings with rating= in Ratings.from_frame, or give rating=None "

@@ -11,6 +11,7 @@ from consistent_core.data.conversion import decoded, library_of
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 
+EPOCH = 1e8  # larger numbers look like Unix times: this many seconds lead to 1973
 _NANOSECONDS = np.iinfo(np.int64).max  # on either side of 1970: from 1678 to 2261
 
 

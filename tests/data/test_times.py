@@ -145,6 +145,11 @@ def test_new_ratings_join_the_stored_ones_and_win():
         with_history(cc.Ratings.from_triples(["a"], [3]), stored)
 
 
+def test_seconds_cannot_follow_dates():
+    with pytest.raises(cc.InputError, match="not in the unit"):
+        with_history(timed((1, 2, 5, 1_700_000_000)), timed((1, 1, 5, "2020-01-01")))
+
+
 def test_new_events_add_to_the_stored_counts():
     events = cc.Ratings.from_triples([1, 1, 1], ["x", "x", "y"])
     joined = with_history(cc.Ratings.from_triples([1], ["x"]), events)
