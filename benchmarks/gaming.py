@@ -9,7 +9,7 @@ from benchmarks.data import Data, MissingDataError
 
 MODELS = {
     "SVD": cc.SVD(),
-    **{k: cc.Consistent(cc.SVD(), k, item_shrinkage=5) for k in ("shift", "unit", "affine")},
+    **{k: cc.Consistent(cc.SVD(), k) for k in ("shift", "unit", "affine", "order")},
 }
 
 

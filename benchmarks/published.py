@@ -51,7 +51,7 @@ def main():
 
 def fit(kind, rank, ratings):
     model = cc.SVD(rank)
-    return (cc.Consistent(model, kind) if kind else model).fit(ratings)
+    return (cc.Consistent(model, kind, item_shrinkage=0) if kind else model).fit(ratings)
 
 
 def wins(curve, plain):

@@ -44,7 +44,8 @@ enum {
 enum {
     CC_SHIFT = 0,  /* rating = row[u] + col[i] + canonical */
     CC_UNIT = 1,   /* rating = row[u] * col[i] * canonical */
-    CC_AFFINE = 2  /* rating = row[u] + spread[u] * (col[i] + canonical) */
+    CC_AFFINE = 2, /* rating = row[u] + spread[u] * (col[i] + canonical) */
+    CC_ORDER = 3   /* the same way back, which only comes near an observed rating */
 };
 
 typedef struct cc_api {
@@ -52,7 +53,7 @@ typedef struct cc_api {
 
     /* The canonical form of a CSR matrix, whose rows need not be sorted. `indptr` has n_users + 1
      * entries; `indices`, `values` and `canonical` have indptr[n_users]; `row` and `spread` have
-     * n_users, and `col` has n_items. `spread` is used under CC_AFFINE only, and may else be NULL.
+     * n_users, and `col` has n_items. `spread` may be NULL under CC_SHIFT and CC_UNIT.
      * 1e-10 is a good `tol`. `message`, unless NULL, gets the reason for a failure. */
     cc_status (*canonicalize)(int32_t kind, int64_t n_users, int64_t n_items,
                               const int64_t *indptr, const int32_t *indices, const double *values,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from consistent_bindings import array_checks, arrays
+from consistent_core.canonical.forms import KINDS
 from consistent_core.errors import ConvergenceError, InputError
 from consistent_core.kernels import c_entries
 from consistent_core.kernels.c_entries import LONGEST, Status
@@ -20,7 +21,7 @@ __all__ = ["API", "VERSION", "Status", "get_include"]
 VERSION = 1
 
 _CAPSULE_NAME = b"consistent_bindings.c.API"
-_KINDS = ("shift", "unit", "affine")  # in the order of the header's cc_kind
+_KINDS = ("shift", "unit", "affine", "order")  # as the header numbers them
 _STATUS_OF_ERROR = {
     MemoryError: Status.NO_MEMORY,
     InputError: Status.BAD_ARGUMENT,
@@ -87,15 +88,16 @@ def _canonicalize(
     spread: int,
 ) -> None:
     if kind not in range(len(_KINDS)):
-        raise InputError(f"kind must be CC_SHIFT, CC_UNIT or CC_AFFINE, not {kind}")
+        raise InputError(f"kind must be CC_SHIFT, CC_UNIT, CC_AFFINE or CC_ORDER, not {kind}")
     _require_sizes(n_users=n_users, n_items=n_items)
+    spreads = n_users if KINDS[_KINDS[kind]].formula == AFFINE else 0
     starts, columns = _pattern(indptr, indices, n_users, n_items)
     given = _finite("values", values, np.float64, columns.size)
     outputs = (
         _view("canonical", canonical, np.float64, columns.size),
         _view("row", row, np.float64, n_users),
         _view("col", col, np.float64, n_items),
-        _view("spread", spread, np.float64, n_users if kind == AFFINE else 0),
+        _view("spread", spread, np.float64, spreads),
     )
     cells, scales = arrays.canonicalize(
         starts, columns, given, n_items, _KINDS[kind], item_shrinkage, tol

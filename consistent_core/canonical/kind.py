@@ -8,6 +8,7 @@ from consistent_core.canonical.forms import KINDS
 from consistent_core.data.blocks import Blocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import check_choice
+from consistent_core.kernels.restoring import AFFINE
 from consistent_core.runtime.arrays import Array
 
 Solve = Callable[[Blocks], tuple[Array, Array, Blocks]]
@@ -57,6 +58,22 @@ class Kind(ABC):
         """The gain (None for 1) and offset that turn a canonical score into a prediction which
         lacks only the user's own scale, measured from neutral."""
         return None, col
+
+
+class Standardising(Kind):
+    """A kind that gives each user's ratings mean 0 and variance 1, and then shifts."""
+
+    formula = AFFINE
+
+    @abstractmethod
+    def standardise(self, ratings: Ratings) -> tuple[Blocks, Array]:
+        """The standard scores, and as two columns each user's mean and spread, which undo them."""
+
+    def decompose(self, ratings: Ratings, solve: Solve, fixed_col: Array | None) -> Parts:
+        scores, lines = self.standardise(ratings)
+        row, col, canonical = solve(scores)
+        spread = lines[:, 1].copy()
+        return Parts(canonical, lines[:, 0] + spread * row, col, spread)
 
 
 def kind_named(name: object) -> Kind:

@@ -12,6 +12,7 @@ from consistent_core.evaluation.metrics import evaluate
 from consistent_core.models.base import Model
 from consistent_core.models.svd.model import SVD
 from consistent_core.models.wrappers.consistent import Consistent
+from consistent_core.runtime.arrays import Array
 
 _USERS, _FILMS, _TASTES = 600, 400, 5
 
@@ -25,6 +26,7 @@ def demo(options: Namespace) -> None:
         "UC-SVD": Consistent(plain, "unit"),
         "SC-SVD": Consistent(plain, "shift"),
         "affine SVD": Consistent(plain, "affine"),
+        "order SVD": Consistent(plain, "order"),
     }
     errors = [evaluate(model.fit(train), test) for model in models.values()]
     columns = {
@@ -39,13 +41,21 @@ def demo(options: Namespace) -> None:
 
     users, _, stars = train.to_triples()
     loud = train.user_ids[train.by_user.row_counts.argmax()]
-    gamed = train.with_values(np.where(users == loud, 10 * stars + 20, stars))
-    print(f"\nNow {loud} shifts and stretches their scale, giving 10 x stars + 20.")
-    for name in ("SVD", "affine SVD"):
-        before = models[name].recommend().item.reshape(_USERS, -1)
-        after = models[name].fit(gamed).recommend().item.reshape(_USERS, -1)
-        moved = np.count_nonzero((before != after).any(axis=1))
-        print(f"  {name}: {moved} of {_USERS} top-10 lists change.")
+    changes = {
+        "shifts and stretches their scale, giving 10 x stars + 20": 10 * stars + 20,
+        "bends their scale instead, giving 2 to the power of the stars": 2**stars,
+    }
+    before = {name: _lists(models[name]) for name in ("SVD", "affine SVD", "order SVD")}
+    for change, values in changes.items():
+        print(f"\nNow {loud} {change}.")
+        gamed = train.with_values(np.where(users == loud, values, stars))
+        for name, lists in before.items():
+            moved = np.count_nonzero((lists != _lists(models[name].fit(gamed))).any(axis=1))
+            print(f"  {name}: {moved} of {_USERS} top-10 lists change.")
+
+
+def _lists(model: Model[Any]) -> Array:
+    return model.recommend().item.reshape(_USERS, -1)
 
 
 def _generated_stars() -> Ratings:

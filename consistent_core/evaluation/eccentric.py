@@ -37,7 +37,7 @@ def eccentric_users(
     under three predicted ratings, or without variation, score NaN and come last.
     """
     ratings, n = as_ratings(ratings), None if n is None else check_count("n", n)
-    model = Consistent(SVD(10), "affine", 5.0) if model is None else as_model(model, show_ids=True)
+    model = Consistent(SVD(10), "affine") if model is None else as_model(model, show_ids=True)
     with reporting_to(progress):
         predictions, rounding = _out_of_sample(model, ratings, folds, seed)
     counts, correlations = _correlations(ratings, predictions, rounding)

@@ -30,6 +30,7 @@ class Status(IntEnum):
 
 
 LONGEST = 2**31 - 1
+ORDER = 3  # the header's CC_ORDER, which is restored as CC_AFFINE is
 _DOUBLES, _FLOATS, _INTS, _LONGS = map(types.CPointer, (float64, float32, int32, int64))
 
 
@@ -76,18 +77,19 @@ def restore(
     values: Any,
     out: Any,
 ) -> Status:
-    if not SHIFT <= kind <= AFFINE:
+    if not SHIFT <= kind <= ORDER:
         return Status.BAD_ARGUMENT
+    formula = AFFINE if kind == ORDER else kind
     if (n_users | n_items | count) < 0 or (n_users | n_items) > LONGEST:
         return Status.BAD_SIZE
-    spreads = n_users if kind == AFFINE else 0
+    spreads = n_users if formula == AFFINE else 0
     if (
         (_absent(row, n_users) | _absent(col, n_items) | _absent(spread, spreads))
         | (_absent(users, count) | _absent(items, count))
         | (_absent(values, count) | _absent(out, count))
     ):
         return Status.NULL_POINTER
-    scales = Scales(kind, carray(row, n_users), carray(col, n_items), carray(spread, spreads))
+    scales = Scales(formula, carray(row, n_users), carray(col, n_items), carray(spread, spreads))
     rows, columns, restored = carray(users, count), carray(items, count), carray(out, count)
     if not restore_pairs(scales, rows, columns, carray(values, count), restored):
         return Status.BAD_INDEX

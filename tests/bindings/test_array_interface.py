@@ -8,7 +8,7 @@ from consistent_bindings.arrays import restore_kernel, score_kernel, select_kern
 from consistent_core.canonical import form as forms
 from samples import all_pairs, awkward_stars, stars
 
-KINDS = ["shift", "unit", "affine"]
+KINDS = ["shift", "unit", "affine", "order"]
 
 
 def csr_arrays(table):
@@ -43,7 +43,8 @@ def test_the_form_is_the_packages_own_and_restores_the_ratings(kind, shrinkage):
     np.testing.assert_array_equal(scales.row, form.row)
     users = np.arange(len(table)).repeat(np.diff(indptr))
     restored = arrays.restore(scales, users, indices, canonical)
-    np.testing.assert_allclose(restored, values, atol=1e-9)
+    expected = form.restore(users, indices, canonical) if kind == "order" else values
+    np.testing.assert_allclose(restored, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -52,7 +53,7 @@ def test_restoring_follows_the_formula_on_any_number_of_threads(kind, threads):
     users, items = all_pairs(form.ratings.shape)
     values = np.random.default_rng(1).normal(size=users.size)
     row, col = form.row[users], form.col[items]
-    spread = form.spread[users] if kind == "affine" else 1
+    spread = form.spread[users] if kind in ("affine", "order") else 1
     expected = row * col * values if kind == "unit" else row + spread * (col + values)
     for count in (1, 3):
         threads(count)

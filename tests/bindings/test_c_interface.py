@@ -14,8 +14,15 @@ import consistent_core as cc
 from consistent_bindings import arrays, c
 from consistent_bindings.c import Status
 from consistent_core.kernels import restoring
+from consistent_core.kernels.c_entries import ORDER
 from samples import all_pairs, stars
 
+KINDS = {
+    "shift": restoring.SHIFT,
+    "unit": restoring.UNIT,
+    "affine": restoring.AFFINE,
+    "order": ORDER,
+}
 HEADER = Path(c.get_include(), "consistent_core.h").read_text()
 SCALARS = {"int32_t": ctypes.c_int32, "int64_t": ctypes.c_int64, "double": ctypes.c_double}
 DTYPES = {"int32_t": "i4", "int64_t": "i8", "double": "f8", "float": "f4", "char": "u1"}
@@ -124,23 +131,23 @@ def test_threads_that_python_did_not_start_can_call_at_once(tmp_path):
 
 def test_the_header_and_python_agree_on_the_constants():
     constants = {name: int(value) for name, value in re.findall(r"CC_(\w+) = (\d+)", HEADER)}
-    kinds = {kind: getattr(restoring, kind) for kind in ("SHIFT", "UNIT", "AFFINE")}
+    kinds = {kind.upper(): number for kind, number in KINDS.items()}
     assert constants == {status.name: status.value for status in Status} | kinds
     assert table()[0] == c.VERSION == int(re.search(r"#define CC_API_VERSION (\d+)", HEADER)[1])
     assert list(DECLARED) == ["canonicalize", "restore", "score", "select", "top_n"]
 
 
 @pytest.mark.parametrize("prototype", [ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE])
-@pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_form_and_the_way_back(kind, prototype):
-    given = good_arguments("canonicalize", getattr(restoring, kind.upper()))
-    given |= {} if kind == "affine" else {"spread": None}
+    given = good_arguments("canonicalize", KINDS[kind])
+    given |= {} if kind in ("affine", "order") else {"spread": None}
     assert call("canonicalize", given, prototype) == Status.OK
     assert message(given) == ""
     expected = cc.canonicalize(stars(8, 6, 0.7), kind, 0.5)
     users, items, canonical = expected.ratings.to_triples()
     np.testing.assert_array_equal(given["canonical"], canonical)
-    ratings = given["values"]
+    ratings = expected.restore(users, items, canonical) if kind == "order" else given["values"]
     given |= {"count": users.size, "users": users, "items": items}
     given |= {"values": canonical, "out": canonical}
     assert call("restore", given, prototype) == Status.OK
@@ -205,7 +212,7 @@ def test_no_pairs_need_no_pointers(name):
         ("score top_n", "item_factors", np.inf, Status.NOT_FINITE),
         ("top_n", "item_offsets", np.nan, Status.NOT_FINITE),
         ("select", "scores", np.nan, Status.NOT_FINITE),
-        ("canonicalize restore", "kind", 3, Status.BAD_ARGUMENT),
+        ("canonicalize restore", "kind", 4, Status.BAD_ARGUMENT),
         ("canonicalize restore", "kind", -1, Status.BAD_ARGUMENT),
         ("canonicalize", "tol", np.nan, Status.BAD_ARGUMENT),
     ],

@@ -90,6 +90,7 @@ def assert_same_lists(remote, local, folder, **request):
         (cc.SVD(4), "shift", False, 10),
         (cc.SVD(4), "unit", True, None),
         (cc.SVD(4), "affine", False, 1),
+        (cc.SVD(4), "order", False, 3),
     ],
 )
 def test_fits_and_lists_equal_the_local_ones(client, tmp_path, inner, kind, text, blocks):

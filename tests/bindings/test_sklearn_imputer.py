@@ -82,7 +82,9 @@ def test_new_rows_are_folded_in():
 @pytest.mark.parametrize("inner", [KNNImputer(n_neighbors=3), IterativeImputer(max_iter=2)])
 def test_another_imputer_is_the_blackbox(inner):
     table = awkward_stars()[:, :12]
-    expected = cc.Consistent(cc.Blackbox(clone(inner).fit_transform)).fit(table).complete()
+    expected = (
+        cc.Consistent(cc.Blackbox(clone(inner).fit_transform), "shift", 0).fit(table).complete()
+    )
     imputer = ConsistentImputer(inner, standardize=False)
     np.testing.assert_allclose(imputer.fit_transform(table), expected, atol=1e-6)
     users, items = np.isnan(table).nonzero()
@@ -91,7 +93,7 @@ def test_another_imputer_is_the_blackbox(inner):
 
 
 @pytest.mark.parametrize("model", [None, KNNImputer(weights="distance")], ids=repr)
-@pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
+@pytest.mark.parametrize("kind", ["shift", "unit", "affine", "order"])
 def test_on_ratings_the_defaults_keep_the_guarantee_for_rows(model, kind):
     table, rng = stars(density=0.7), np.random.default_rng(0)
     table += rng.normal(0, 0.05, table.shape)  # KNNImputer breaks ties by rounding errors

@@ -206,7 +206,7 @@ def test_empty_rows_and_columns(algo, kind):
     ],
 )
 def test_the_audit_fails_before_wrapping_and_passes_after(algo, kind, properties):
-    before, after = (cc.audit(m, stars()) for m in (wrap(algo), cc.Consistent(wrap(algo), kind)))
+    before, after = (cc.audit(m, stars()) for m in (wrap(algo), cc.Consistent(wrap(algo), kind, 0)))
     for name in properties:
         assert getattr(before, name) > 0.05
         assert getattr(after, name) < 1e-6

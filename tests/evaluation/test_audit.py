@@ -20,6 +20,7 @@ CLAIMS = {
     ("shift", 0): {"user_shift", "item_shift"},
     ("unit", 0): {"user_scale", "item_scale"},
     ("affine", 0): {"user_shift", "user_scale"},
+    ("order", 5): {"user_shift", "user_scale", "user_order"},
     ("shift", 5): {"user_shift"},
     ("unit", 5): {"user_scale"},
 }
@@ -67,25 +68,36 @@ def test_a_wrapped_model_has_what_it_claims_and_no_more(table, kind, shrinkage):
 
 def test_the_plain_svd_fails_and_the_gaps_do_not_depend_on_the_units():
     result = audit(cc.SVD(3), TABLE)
-    assert str(result).count("fails") == 4
+    assert str(result).count("fails") == 5
     assert result.user_shift > 0.5
     assert audit(cc.SVD(3), TABLE * 1e6).user_shift == pytest.approx(result.user_shift, 1e-4)
     assert audit(cc.SVD(3), TABLE).user_shift == result.user_shift
     assert audit(cc.SVD(3), TABLE, seed=1).user_shift != result.user_shift
 
 
+def test_ratings_that_rounding_would_tie_do_not_fail_the_order_form():
+    table = stars()
+    table[::2] += 1e-15 * np.random.default_rng(0).random(table[::2].shape)
+    assert holding(audit(cc.Consistent(cc.SVD(3), "order"), table)) == CLAIMS["order", 5]
+
+
+def test_likes_and_dislikes_can_be_bent_too():
+    likes = np.where(np.isnan(TABLE), np.nan, TABLE > 3)
+    assert audit(cc.SVD(3), likes).verdicts["user_order"] == "fails"
+
+
 def test_a_false_claim_fails():
     class Boastful(cc.SVD):
         claims = frozenset({"user_shift"})
 
-    assert list(audit(Boastful(3), TABLE).verdicts.values()) == ["fails", *["not claimed"] * 3]
+    assert list(audit(Boastful(3), TABLE).verdicts.values()) == ["fails", *["not claimed"] * 4]
 
 
 def test_the_callers_model_sees_its_ids_and_is_not_changed():
     users, items, values = cc.Ratings.from_dense(TABLE).to_triples()
     model = UserMeans()
     result = audit(model, cc.Ratings.from_triples(users.astype(str), items, values))
-    assert list(result.verdicts.values()) == ["holds", "holds", "fails", "fails"]
+    assert list(result.verdicts.values()) == ["holds", "holds", "fails", "fails", "holds"]
     assert model.means is None
     ours = cc.SVD(3).fit(stars(seed=2))
     before = predict_all(ours, TABLE.shape)
@@ -104,7 +116,7 @@ def test_changes_stay_within_the_stated_ranges_and_gaps_are_mapped_back():
             return np.ones(len(users))
 
     result = audit(Constant(), stars())
-    values, again, user_shift, user_scale, item_shift, item_scale = seen
+    values, again, user_shift, user_scale, item_shift, item_scale, _ = seen
     assert_array_equal(again, values)
     for gap, shifted in [(result.user_shift, user_shift), (result.item_shift, item_shift)]:
         shifts = (shifted - values) / values.std()
@@ -118,7 +130,7 @@ def test_changes_stay_within_the_stated_ranges_and_gaps_are_mapped_back():
 def test_scores_that_only_rank_must_stay_unchanged():
     assert not holding(audit(ItemTotals(), TABLE))
     for size in (1e-9, 1e9):
-        result = audit(cc.Consistent(ItemTotals(), "unit"), TABLE * size)
+        result = audit(cc.Consistent(ItemTotals(), "unit", 0), TABLE * size)
         assert holding(result) == {"user_scale", "item_scale"}
 
 
@@ -132,14 +144,14 @@ def test_negative_ratings():
 def test_equal_ratings_are_still_changed(value):
     table = np.where(np.isnan(TABLE), np.nan, value)
     assert audit(cc.Fill(), table).verdicts["user_shift"] == "fails"
-    assert holding(audit(cc.Consistent(cc.SVD(3)), table)) >= CLAIMS["shift", 0]
+    assert holding(audit(cc.Consistent(cc.SVD(3), "shift", 0), table)) >= CLAIMS["shift", 0]
 
 
 def test_a_model_that_is_not_repeatable_is_inconclusive():
     calls = itertools.count()
     result = audit(cc.Blackbox(lambda table: np.full(table.shape, next(calls))), TABLE)
     assert np.isnan([getattr(result, name) for name in PROPERTIES]).all()
-    assert str(result).count("inconclusive  not repeatable") == 4
+    assert str(result).count("inconclusive  not repeatable") == 5
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["user_shift"] is None
 
 
@@ -151,7 +163,7 @@ def test_a_refused_change_is_inconclusive_and_the_others_are_measured():
             return super().fit(ratings)
 
     result = audit(Fussy(), TABLE)
-    assert list(result.verdicts.values()) == ["inconclusive", "holds", "inconclusive", "fails"]
+    assert list(result.verdicts.values())[:4] == ["inconclusive", "holds", "inconclusive", "fails"]
     assert np.isnan(result.user_shift)
     assert "RuntimeError: the scale must start at 0" in str(result)
 
@@ -196,10 +208,10 @@ def test_sampling_does_not_allocate_users_times_items():
 def test_progress_counts_the_fits():
     heard = []
     audit(cc.Fill(), TABLE, progress=lambda *step: heard.append(step))
-    assert heard == [("audit", done, 6) for done in range(7)]
+    assert heard == [("audit", done, 7) for done in range(8)]
 
 
-@pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
-def test_movielens(published_split, kind):
-    result = audit(cc.Consistent(cc.SVD(), kind), published_split("ml-100k")[0])
-    assert holding(result) == CLAIMS[kind, 0]
+@pytest.mark.parametrize(("kind", "shrinkage"), CLAIMS)
+def test_movielens(published_split, kind, shrinkage):
+    result = audit(cc.Consistent(cc.SVD(), kind, shrinkage), published_split("ml-100k")[0])
+    assert holding(result) == CLAIMS[kind, shrinkage]

@@ -12,6 +12,7 @@ STOPPED = {
     "shift": {"inflate"},
     "unit": {"deflate"},
     "affine": {"inflate", "deflate", "stretch"},
+    "order": {"inflate", "deflate", "stretch", "bend"},
 }
 
 
@@ -47,7 +48,7 @@ def test_the_figures_match_a_refit_by_hand():
     )
 
 
-@pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
+@pytest.mark.parametrize("kind", ["shift", "unit", "affine", "order"])
 def test_accounts_that_push_an_item_are_not_stopped(kind):
     model, middling = cc.Consistent(cc.Fill(), kind), np.nanmean(TABLE, axis=0).argsort()[20]
     result = gaming_experiment(model, TABLE, item=middling, accounts=30, n=3, familiarity=0)

@@ -14,7 +14,7 @@ TRAIN, TEST = split(awkward_stars(), 0.3)
 
 
 def fitted(ratings=TRAIN):
-    return cc.Consistent(cc.SVD(3)).fit(ratings)
+    return cc.Consistent(cc.SVD(3), item_shrinkage=0).fit(ratings)
 
 
 def naive_list_metrics(model, train, test, n, threshold, all_users=False, **options):

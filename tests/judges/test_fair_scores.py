@@ -114,7 +114,9 @@ def test_a_judges_scale_moves_no_rank(kind, factor, shift):
 def test_affine_scores_are_the_average_judges_predictions():
     table = stars(12, 20)
     predictions = (
-        cc.Consistent(cc.Fill(), "affine").fit(table).predict(*np.indices((12, 20)).reshape(2, -1))
+        cc.Consistent(cc.Fill(), "affine", 0)
+        .fit(table)
+        .predict(*np.indices((12, 20)).reshape(2, -1))
     )
     expected = np.average(predictions.reshape(12, 20), 0, np.isfinite(table).sum(axis=1))
     scores = cc.fair_scores(table, "affine")

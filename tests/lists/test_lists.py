@@ -119,7 +119,7 @@ def test_lists_are_in_order_when_no_user_varies(scale):
 def test_lists_survive_item_scales_beyond_float32():
     users = np.arange(150).repeat(2)
     chain = cc.Ratings.from_triples(users, users + np.tile([0, 1], 150), np.tile([1, 5], 150))
-    model = cc.Consistent(cc.Fill(), "unit").fit(chain)
+    model = cc.Consistent(cc.Fill(), "unit", 0).fit(chain)
     assert model.form.col.max() > 1e40
     assert_array_equal(model.recommend([0], n=3, familiarity=0).item, [150, 149, 148])
 

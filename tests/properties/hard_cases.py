@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.sparse.csgraph import connected_components
 
-KINDS = ["shift", "unit", "affine"]
+KINDS = ["shift", "unit", "affine", "order"]
 UNDONE = {
     "shift": {"user_shift", "item_shift"},
     "unit": {"user_scale", "item_scale"},
     "affine": {"user_shift", "user_scale"},
+    "order": {"user_shift", "user_scale", "user_order"},
 }
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.sampled_from([1.0, 0.1, 1e-9, 1e-3, 1e3, 1e9])
@@ -86,7 +87,7 @@ class Change:
 def changes(draw, table, names):
     """Scales from 1e-9 to 1e9, and shifts of up to 100 times the ratings' size."""
     change = Change(np.ones(table.shape), np.zeros(table.shape))
-    for name in sorted(names):
+    for name in sorted(names - {"user_order"}):  # that one cannot be undone: see `bends`
         shape = (len(table), 1) if name.startswith("user") else table.shape[1]
         amounts = draw(arrays(np.int64, shape, elements=st.integers(-90, 90), fill=st.nothing()))
         if name.endswith("scale"):
@@ -95,6 +96,19 @@ def changes(draw, table, names):
             change.shift += size_of(table) * amounts / draw(st.sampled_from([70, 0.9]))
     change.shift *= change.gain  # a shift that dwarfs the ratings would round them away
     return change
+
+
+@st.composite
+def bends(draw, table):
+    """Who bends, and the table in which they give any new values at all, in the same order."""
+    rng, bent = draw(generators), table.copy()
+    benders = rng.random(len(table)) < draw(st.sampled_from([0.5, 0.2, 1]))
+    for row in np.flatnonzero(benders):
+        rated = ~np.isnan(table[row])
+        levels, places = np.unique(table[row, rated], return_inverse=True)
+        powers = rng.uniform(-1, 1, levels.size) * draw(st.sampled_from([1, 9, 90]))
+        bent[row, rated] = np.sort(rng.choice([-1, 1], levels.size) * 10**powers)[places]
+    return benders, bent
 
 
 def size_of(table):

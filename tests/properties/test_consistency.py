@@ -5,7 +5,17 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-from hard_cases import KINDS, UNDONE, changes, generators, linked, size_of, tables, tables_for
+from hard_cases import (
+    KINDS,
+    UNDONE,
+    bends,
+    changes,
+    generators,
+    linked,
+    size_of,
+    tables,
+    tables_for,
+)
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -75,6 +85,31 @@ def test_users_move_no_list_and_only_their_own_predictions(name, kind, data, shr
     assert_array_equal(*(fitted.recommend(n=3).item for fitted in models))
 
 
+def check_bending(model, table, benders, bent):
+    fitted = [copy(model).fit(ratings) for ratings in (table, bent)]
+    others = ~benders & ~np.isnan(table).all(axis=1)
+    for models in (fitted, [fitted[0].fold_in(ratings) for ratings in (table, bent)]):
+        assert_array_equal(*(predict_all(served, table.shape)[others] for served in models))
+        assert_array_equal(*(served.recommend(n=3).item for served in models))
+
+
+@pytest.mark.parametrize("name", [name for name, kind in WRAPPED if kind == "order"])
+@given(data=st.data(), shrinkage=shrinkages)
+def test_no_bend_moves_a_list_or_anybody_else_by_one_bit(name, data, shrinkage):
+    model, table = (
+        cc.Consistent(data.draw(small(name)), "order", shrinkage),
+        data.draw(tables_for("order")),
+    )
+    check_bending(model, table, *data.draw(bends(table)))
+
+
+def test_the_affine_form_fails_the_same_check():
+    table, benders = stars(), np.arange(40) < 4
+    bent = np.where(benders[:, None], np.exp(table), table)
+    with pytest.raises(AssertionError, match="not equal"):
+        check_bending(cc.Consistent(cc.SVD(2), "affine"), table, benders, bent)
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if MODELS[name]().claims])
 @given(data=st.data())
 def test_models_that_are_consistent_by_themselves(name, data):
@@ -90,7 +125,7 @@ def test_any_blackbox_becomes_consistent(kind, data):
 
     table = data.draw(tables_for(kind))
     size = size_of(table) if kind == "shift" else 1
-    model = cc.Consistent(cc.Blackbox(scramble, "fill"), kind)
+    model = cc.Consistent(cc.Blackbox(scramble, "fill"), kind, 0)
     check_predictions(model, table, data.draw(changes(table, model.claims)), linked(table, kind))
 
 
@@ -99,7 +134,7 @@ def test_any_blackbox_becomes_consistent(kind, data):
 @given(data=st.data(), rng=generators, wide=st.booleans())
 def test_the_svd_is_consistent_when_it_iterates(kind, data, rng, wide):
     table = stars(*((350, 400) if wide else (400, 350)), 0.05, rng.integers(2**32))
-    model = cc.Consistent(cc.SVD(5), kind)
+    model = cc.Consistent(cc.SVD(5), kind, 0)
     check_predictions(model, table, data.draw(changes(table, model.claims)), linked(table, kind))
 
 

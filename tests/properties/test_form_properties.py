@@ -3,6 +3,7 @@ import pytest
 from hard_cases import (
     KINDS,
     UNDONE,
+    bends,
     changes,
     generators,
     linked,
@@ -15,6 +16,7 @@ from hard_cases import (
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm, rankdata
 
 import consistent_core as cc
 from samples import predict_all
@@ -41,13 +43,18 @@ def assert_same_form(actual, expected, table, kind):
     assert_allclose(actual, expected, rtol=1e-8, atol=atol)
 
 
+def normal_scores(values):
+    return norm.ppf((rankdata(values) - 0.5) / values.size)
+
+
 def by_dense_least_squares(table, kind, shrinkage):
     (height, width), links = table.shape, links_of(table, kind)
     users, items = links.nonzero()
     values = np.log(table[links]) if kind == "unit" else table[links]
-    if kind == "affine":
+    if kind in ("affine", "order"):
         for user in set(users):
             own = values[users == user]
+            own = normal_scores(own) if kind == "order" else own
             values[users == user] = (own - own.mean()) / own.std() if np.ptp(own) else 0
     design = np.hstack([np.eye(height)[users], np.eye(width)[items]])
     penalty = np.sqrt(shrinkage) * np.eye(height + width)[height:]
@@ -83,7 +90,28 @@ def test_the_form_is_idempotent(kind, data):
     assert_same_form(canonical(once, kind), once, table, kind)
 
 
-@every_kind
+@given(data=st.data(), shrinkage=shrinkages)
+def test_no_bend_alters_the_order_form(data, shrinkage):
+    table = data.draw(tables_for("order"))
+    _, bent = data.draw(bends(table))
+    assert_array_equal(*(canonical(ratings, "order", shrinkage) for ratings in (table, bent)))
+
+
+@given(data=st.data(), shrinkage=shrinkages)
+def test_the_order_form_restores_each_users_least_squares_line(data, shrinkage):
+    table = data.draw(tables_for("order"))
+    form = cc.canonicalize(table, "order", shrinkage)
+    users, items, values = form.ratings.to_triples()
+    restored = form.restore(users, items, values)
+    for user in set(users):
+        own = table[user, items[users == user]]
+        design = np.column_stack([np.ones(own.size), normal_scores(own)])
+        line = design @ np.linalg.lstsq(design, own)[0]
+        assert_allclose(restored[users == user], line, atol=1e-9 * size_of(table))
+        assert (form.spread[user] > 0) == (np.ptp(own) > 0)
+
+
+@pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
 @given(data=st.data(), shrinkage=shrinkages)
 def test_restoring_gives_the_ratings_back(kind, data, shrinkage):
     table = data.draw(tables_for(kind))
@@ -148,7 +176,7 @@ def test_fill_keeps_the_order_that_all_raters_agree_on(kind, data, rng):
     table[~raters, 0] = np.nan
     better = table[:, 0] + size_of(table) * rng.uniform(0.001, 1, len(table))
     table = np.column_stack([table, better])
-    predictions = predict_all(cc.Consistent(cc.Fill(), kind).fit(table), table.shape)
+    predictions = predict_all(cc.Consistent(cc.Fill(), kind, 0).fit(table), table.shape)
     has_a_scale = np.isnan(table).all(axis=1) | links_of(table, kind).any(axis=1)
     assume(links_of(table, kind).any(axis=1).sum() > (~has_a_scale).sum())  # the median user too
     assert (predictions[has_a_scale, -1] > predictions[has_a_scale, 0]).all()
@@ -160,7 +188,7 @@ def test_fill_recovers_ratings_that_the_scales_explain(kind, data, size, rng):
     pattern = data.draw(tables(zeros=False))
     combine = np.multiply if kind == "unit" else np.add
     truth = size * combine.outer(*(rng.uniform(1, 3, length) for length in pattern.shape))
-    model = cc.Consistent(cc.Fill(), kind).fit(np.where(np.isnan(pattern), np.nan, truth))
+    model = cc.Consistent(cc.Fill(), kind, 0).fit(np.where(np.isnan(pattern), np.nan, truth))
     pairs = linked(pattern, kind)
     assert_allclose(model.complete()[pairs], truth[pairs], rtol=1e-8)
 

@@ -1,22 +1,18 @@
 """M = row[u] + spread[u] * (col[i] + C): the shift form of each user's standardised ratings."""
 
-from consistent_core.canonical.kind import Kind, Parts, Solve
-from consistent_core.data.blocks import ByRow
+from consistent_core.canonical.kind import Standardising
+from consistent_core.data.blocks import Blocks, ByRow
 from consistent_core.data.ratings import Ratings
 from consistent_core.kernels.offsets import standardise
-from consistent_core.kernels.restoring import AFFINE
 from consistent_core.runtime.arrays import Array
 
 
-class Affine(Kind):
-    formula = AFFINE
+class Affine(Standardising):
     user_claims = frozenset({"user_shift", "user_scale"})
 
-    def decompose(self, ratings: Ratings, solve: Solve, fixed_col: Array | None) -> Parts:
+    def standardise(self, ratings: Ratings) -> tuple[Blocks, Array]:
         moments = ratings.user_moments
-        row, col, canonical = solve(ratings.blocks.map(standardise, ByRow(moments)))
-        spread = moments[:, 1].copy()
-        return Parts(canonical, moments[:, 0] + spread * row, col, spread)
+        return ratings.blocks.map(standardise, ByRow(moments)), moments
 
 
 KIND = Affine()

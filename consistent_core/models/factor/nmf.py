@@ -86,7 +86,7 @@ def _refuse_negatives(ratings: Ratings) -> None:
         what, remedy = (
             ("rating", "shift the ratings to start above 0")
             if ratings.canonical is None
-            else ("canonical value", "'shift' and 'affine' always give some")
+            else ("canonical value", "every form but 'unit' gives some")
         )
         raise InputError(
             f"NMF cannot take the negative {what} {values[cell]:g} "

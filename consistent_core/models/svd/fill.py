@@ -36,7 +36,7 @@ class FillScorer(Scorer[Any, Factors]):
 class Fill(Model[Factors]):
     """Predict what a missing cell stands for: its item's mean, or a form's neutral value.
 
-    So `Consistent(Fill(), "unit")` is the Rothblum-Zenios completion row[u] * col[i].
+    So `Consistent(Fill(), "unit", 0)` is the Rothblum-Zenios completion row[u] * col[i].
     """
 
     scorer_type = FillScorer

@@ -92,7 +92,7 @@ class Consistent(Model[Wrapped]):
 
     model: Any
     kind: str = "shift"
-    item_shrinkage: float = 0.0
+    item_shrinkage: float = 5.0
 
     scorer_type = ConsistentScorer
     fits_by_blocks = True

@@ -66,7 +66,7 @@ def test_two_terms_are_the_matrix_form(kind):
     table[:20, 15:] = table[20:, :15] = np.nan
     table[2] *= 0
     users, items, values = cc.Ratings.from_dense(table).to_triples()
-    model = cc.Consistent(cc.Fill(), kind).fit(table)
+    model = cc.Consistent(cc.Fill(), kind, 0).fit(table)
     form = cc.fit_tensor(np.column_stack([users, items]), values, kind)
     pairs = np.array([(user, item) for user in set(users) for item in set(items)])
     np.testing.assert_allclose(form.canonical, model.form.ratings.to_triples()[2], atol=1e-8)

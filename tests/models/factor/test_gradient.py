@@ -133,7 +133,7 @@ def test_the_defaults_suit_any_scale(kind, change):
 @both
 def test_canonical_values_that_are_only_rounding(kind):
     table = np.outer(np.linspace(1, 3, 300), np.linspace(1, 2, 200))
-    model = cc.Consistent(kind(), "unit").fit(table)
+    model = cc.Consistent(kind(), "unit", 0).fit(table)
     assert_allclose(predict_all(model, table.shape), table, rtol=1e-8)
 
 

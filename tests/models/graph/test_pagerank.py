@@ -127,7 +127,7 @@ def test_a_form_that_is_only_rounding_weighs_all_edges_alike(kind):
     exact = {"shift": rows + columns, "unit": rows * columns, "affine": rows + 0 * columns}[kind]
     table = np.where(np.isnan(stars()), np.nan, exact)
     expected = predict_all(PageRank(sharpness=0).fit(table), table.shape)
-    found = predict_all(cc.Consistent(PageRank(), kind).fit(table), table.shape)
+    found = predict_all(cc.Consistent(PageRank(), kind, 0).fit(table), table.shape)
     assert_allclose(found, expected, rtol=1e-3)
 
 

@@ -21,5 +21,5 @@ def test_on_raw_ratings_it_predicts_item_means():
 def test_wrapped_it_recovers_a_table_of_offsets_or_scales(kind, combine):
     rng = np.random.default_rng(0)
     truth = combine.outer(rng.uniform(1, 3, 40), rng.uniform(1, 3, 30))
-    model = cc.Consistent(cc.Fill(), kind).fit(np.where(np.isnan(stars()), np.nan, truth))
+    model = cc.Consistent(cc.Fill(), kind, 0).fit(np.where(np.isnan(stars()), np.nan, truth))
     assert_allclose(model.complete(), truth, rtol=1e-9)

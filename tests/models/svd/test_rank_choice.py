@@ -8,7 +8,7 @@ from consistent_core.evaluation.ranks import error_by_rank
 from contract import ModelContract
 from samples import awkward_stars, stars
 
-KINDS = [None, "shift", "unit", "affine"]
+KINDS = [None, "shift", "unit", "affine", "order"]
 
 
 class TestAutomaticRank(ModelContract):
@@ -56,7 +56,7 @@ def test_the_curve_skips_ranks_that_cut_a_tie_and_needs_an_svd():
         error_by_rank(cc.Consistent(cc.Fill()).fit(table), table)
 
 
-@pytest.mark.parametrize("kind", ["shift", "affine"])
+@pytest.mark.parametrize("kind", ["shift", "affine", "order"])
 def test_validation_finds_a_planted_rank(kind):
     assert chosen(kind, planted([1] * 5)) == 5
 

@@ -64,7 +64,7 @@ def test_impossible_ranks(rank):
 )
 def test_errors_on_movielens(published_split, name, model, expected):
     train, test = published_split(name)
-    models = {kind: cc.Consistent(model, kind) if kind else model for kind in expected}
+    models = {kind: cc.Consistent(model, kind, 0) if kind else model for kind in expected}
     errors = {kind: cc.evaluate(m.fit(train), test).rmse for kind, m in models.items()}
     assert errors == pytest.approx(expected, abs=0.001)
 

@@ -84,12 +84,12 @@ def test_explained_parts_add_up():
 
 def test_unlinked_pairs_and_unknown_ids():
     table = np.array([[1, 3, np.nan], [np.nan, np.nan, 9], [3, 5, np.nan]])
-    parts = cc.Consistent(cc.Fill()).fit(table).explain([0, 7, 0], [2, 1, 7])
+    parts = cc.Consistent(cc.Fill(), "shift", 0).fit(table).explain([0, 7, 0], [2, 1, 7])
     assert parts.status.tolist() == ["unlinked", "unknown user", "unknown item"]
     assert_allclose(parts.prediction, [2, 4 + 1, 2])
 
 
 def test_clipping_happens_only_on_request():
-    model = cc.Consistent(cc.Fill()).fit([[1, 5], [5, np.nan]])
+    model = cc.Consistent(cc.Fill(), "shift", 0).fit([[1, 5], [5, np.nan]])
     clipped = [model.predict(1, 1, clip=clip)[0] for clip in (False, True, (0, 7))]
     assert_allclose(clipped, [9, 5, 7])
