@@ -1,202 +1,162 @@
 """Scores for entries that different judges marked, corrected for each judge's leniency."""
 
 import math
+import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from consistent_core.canonical.form import Form, canonicalize
 from consistent_core.canonical.kind import kind_named
-from consistent_core.canonical.links import item_components, user_components
-from consistent_core.data.ids import Ids
-from consistent_core.data.ratings import Ratings, as_ratings
 from consistent_core.data.tables import Table
-from consistent_core.errors import InputError, check_count
-from consistent_core.judges.standard_errors import centred_variances
-from consistent_core.kernels.offsets import column_sums
+from consistent_core.errors import InputError, UnknownIdError, check_count, check_number
+from consistent_core.judges.bias import bias_table
+from consistent_core.judges.contest import Contest, as_contest
+from consistent_core.judges.judge_table import judge_table
+from consistent_core.judges.notes import link_warnings, remarks
+from consistent_core.judges.panel import Method
+from consistent_core.judges.ranks import rank_ranges
+from consistent_core.judges.standings import Standings
 from consistent_core.runtime.arrays import Array
 
-MOST_ENTRIES_WITH_ERRORS = 5_000
-_TOL = 1e-12  # of the solver: well below a tie
-_TIE = 1e-9  # relative to the spread of the marks
 
-
-def fair_scores(ratings: Any, kind: str = "shift", item_shrinkage: float = 0.0) -> "FairScores":
+def fair_scores(
+    ratings: Any,
+    kind: str = "shift",
+    item_shrinkage: float = 0.0,
+    *,
+    pool_levels: bool = True,
+    criteria: Any = None,
+    weights: dict[Any, float] | None = None,
+    category: Any = None,
+    bias: Any = None,
+    top: int | None = None,
+) -> "FairScores":
     """Rank entries (the items) by the marks that all judges (the users) would have given them.
 
-    It fits mark = leniency[judge] + score[entry] by least squares. Under "unit" leniency is a
-    factor, and under "affine" each judge also has a spread. `item_shrinkage` pulls entries with
-    few marks toward the average, like that many average marks more.
+    It fits mark = mean + leniency[judge] + score[entry] + noise, and warns when the judges fall
+    into panels that few marks link, or none.
+
+    Parameters
+    ----------
+    ratings : Ratings, matrix or frame
+        A matrix has a row for each judge. A frame's names must tell the judges from the entries.
+    kind : {"shift", "unit", "affine", "order"}, default="shift"
+        What is fitted: the marks, their logarithms, or each judge's standardised marks or ranks.
+    item_shrinkage : float, default=0.0
+        Pull each score toward the average like this many average marks more. When pooling, 0
+        means that the marks decide how many.
+    pool_levels : bool, default=True
+        Estimate how much judges, entries and noise vary, and correct only as far as the marks
+        support. False is least squares, where no judge's leniency can move any rank.
+    criteria : list of column names, or one name, default=None
+        The frame's columns of marks, or the column that names the criterion of each row.
+    weights : dict, default=None
+        Each criterion's weight, once all are on one scale. One that is left out has 1.
+    category : column name, default=None
+        Rank within the categories in this column.
+    bias : column name, default=None
+        A column of truths, such as "same country", which `FairScores.biases` tests.
+    top : int, default=None
+        Add each entry's chance of being among this many best.
     """
-    given = as_ratings(ratings)
-    if kind_named(kind).multiplicative and given.extremes[0] == 0:
-        cell = given.describe_cell(int(given.by_user.values.argmin()))
-        raise InputError(f"'unit' cannot read a mark of 0 ({cell}) as a low mark; use 'shift'")
-    marked = given.by_user.column_counts > 0
-    marks = given if marked.all() else given.on_items(Ids(given.item_ids[marked], "item"))
-    panel = _Panel(marks, canonicalize(marks, kind, item_shrinkage, _TOL))
-    return FairScores(panel, item_shrinkage, unmarked=int(np.count_nonzero(~marked)))
-
-
-class _Panel:
-    """A fitted form as mark = row + spread * (col + residual), in logarithms under "unit"."""
-
-    def __init__(self, marks: Ratings, form: Form) -> None:
-        self.marks, self.form, self.cells = marks, form, marks.by_user
-        self.multiplies = form.rules.multiplicative
-        self.row, self.col, self.residuals = (
-            form.rules.to_additive(part)
-            for part in (form.row, form.col, form.ratings.by_user.values)
-        )
-        self.spread = np.ones(self.row.size) if form.spread is None else form.spread
-        self.groups = _largest_first(item_components(self.cells))
-        self.judges = np.flatnonzero(self.cells.row_counts)
-        self.judge_groups = user_components(self.cells, self.groups)[self.judges]
-        self.group_marks = np.bincount(self.groups, self.cells.column_counts)
-        self.freedom = marks.nnz - self.judges.size - self.col.size + self.group_marks.size
-        squares = float(self.residuals @ self.residuals)
-        self.noise = math.sqrt(squares / self.freedom) if self.freedom else math.nan
-        self.level, self.group_spread = self._average(self.row), self._average(self.spread)
-
-    def _average(self, by_judge: Array) -> Array:
-        """Each group's average judge, with a judge counted once for each mark."""
-        weighted = (by_judge * self.cells.row_counts)[self.judges]
-        return np.bincount(self.judge_groups, weighted) / self.group_marks
-
-    def as_marks(self, additive: Array) -> Array:
-        return self.form.rules.from_additive(additive)
-
-    def scores(self) -> Array:
-        return self.as_marks(self.level[self.groups] + self.group_spread[self.groups] * self.col)
-
-    def standard_errors(self, shrinkage: float) -> Array:
-        # A score is its group's mean mark plus a centred `col`, and the two are uncorrelated.
-        variances = centred_variances(self.cells, self.groups, shrinkage)
-        variances += 1 / self.group_marks[self.groups]
-        slope = self.scores() if self.multiplies else self.group_spread[self.groups]
-        return slope * self.noise * np.sqrt(variances)
-
-    def tie(self) -> float:
-        """The largest gap between two values of `col` that may be rounding."""
-        size = max(np.abs(self.col).max(), np.abs(self.residuals).max())
-        varied = self.spread > 0
-        level = (np.abs(self.row[varied]) / self.spread[varied]).max(initial=0.0)
-        return _TIE * size + 8 * np.spacing(level + self.multiplies)
+    shrinkage = check_number("item_shrinkage", item_shrinkage)
+    method = Method(kind_named(kind), shrinkage, bool(pool_levels))
+    return FairScores(as_contest(ratings, criteria, category, bias), method, weights, top)
 
 
 class FairScores(Table):
-    """Columns entry, score, raw_mean, count, rank, standard_error and group, best first.
+    """A row for each entry, best first. Ranks hold within a group, and within a category.
 
-    Ranks hold within a group, and group 1 is the largest. `notes` lists, in plain sentences,
-    what a reader must know. `degrees_of_freedom` is what the fit leaves to measure noise with.
+    The columns are entry, score, raw_mean, count, rank, standard_error, group, raw_rank, rank_low
+    and rank_high; then, if asked for, chance_of_top, category and score_NAME for each criterion.
+
+    `variances` has those of "judge", "entry" and "noise". `degrees_of_freedom` is what least
+    squares leaves to measure noise with. `warnings` has the sentences that were warned of.
     """
 
-    def __init__(self, panel: _Panel, shrinkage: float, unmarked: int) -> None:
-        cells, groups = panel.cells, panel.groups
-        counts, scores = cells.column_counts, panel.scores()
-        raw_means = cells.reduce(column_sums, counts.size) / counts
-        ranks, leaders = _ranks(panel.col, groups, panel.tie())
-        raw_tie = _TIE * np.ptp(raw_means) + 8 * np.spacing(np.abs(raw_means).max())
-        unchanged = np.array_equal(ranks, _ranks(raw_means, groups, raw_tie)[0])
-        has_errors = panel.freedom and counts.size <= MOST_ENTRIES_WITH_ERRORS
-        errors = panel.standard_errors(shrinkage) if has_errors else np.full(counts.size, np.nan)
+    def __init__(self, contest: Contest, method: Method, weights: Any, top: int | None) -> None:
+        self.top = None if top is None else check_count("top", top)
+        self.standings = standings = Standings(contest, method, weights)
+        panel, ranks, leaders = standings.panel, standings.ranks, standings.leaders
+        ranges = rank_ranges(panel, panel.col[leaders], standings.doubt, standings.fields, top or 1)
         columns = {
             "entry": panel.marks.item_ids,
-            "score": scores[leaders],
-            "raw_mean": raw_means,
-            "count": counts,
+            "score": panel.scores[leaders],
+            "raw_mean": standings.raw_means,
+            "count": panel.cells.column_counts,
             "rank": ranks,
-            "standard_error": errors,
-            "group": groups + 1,
+            "standard_error": panel.slopes * panel.errors[1] * standings.doubt,
+            "group": panel.groups + 1,
+            "raw_rank": standings.raw_ranks,
+            "rank_low": np.minimum(ranges.low, ranks),
+            "rank_high": np.maximum(ranges.high, ranks),
         }
-        order = np.lexsort((ranks, groups))
+        if top:
+            columns["chance_of_top"] = ranges.chance_of_top
+        if standings.categories is not None:
+            columns["category"] = standings.categories
+        for name, part, *_ in standings.criteria:
+            found = part.marks.items.positions(panel.marks.item_ids)
+            columns[f"score_{name}"] = np.where(found >= 0, part.scores[found], np.nan)
+        order = np.lexsort((ranks, standings.fields))
         super().__init__({name: column[order] for name, column in columns.items()})
-        self.notes = _notes(panel, unchanged, unmarked)
-        self.degrees_of_freedom, self._panel = panel.freedom, panel
+        self.variances, self.degrees_of_freedom = panel.variances(), panel.freedom
+        self.warnings = link_warnings(standings)
+        for sentence in self.warnings:
+            warnings.warn(sentence, stacklevel=3)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader must know, in plain sentences. The first call refits without judges."""
+        return self.warnings + remarks(self.standings, self.judges())
+
+    def difference(self, a: Any, b: Any) -> tuple[float, float]:
+        """The score of entry `a` less that of `b`, and the standard error of that difference."""
+        standings, panel = self.standings, self.standings.panel
+        pair = panel.marks.items.positions([a, b])
+        if pair.min() < 0:
+            raise UnknownIdError(f"entry {(a, b)[pair.argmin()]!r} has no marks")
+        if np.ptp(panel.groups[pair]):
+            raise InputError(f"{a!r} and {b!r} cannot be compared: no chain of judges links them")
+        first, second = panel.scores[standings.leaders[pair]]
+        slopes = (panel.slopes * standings.doubt)[pair]
+        error = panel.error_of(pair, slopes * [1, -1]) if panel.has_errors else math.nan
+        return float(first - second), error
 
     def judges(self) -> Table:
-        """Columns judge, leniency, noise, raw_mean, count and group; under "affine" also spread.
+        """Columns judge, leniency, noise, raw_mean, count, group, standard_error, agreement, flag.
 
-        Leniency and spread compare a judge with their group's average judge. Noise is the typical
-        size of their residuals (relative, under "unit"), or NaN if nothing measures it.
+        Leniency compares a judge with the average judge, and the standard error is its own. Noise
+        is the typical size of their residuals (relative, under "unit"). Agreement is the
+        correlation with the other judges. The flag is "flat", "contrary" or "". Under "affine" and
+        "order", spread follows group. What nothing measures is NaN.
         """
-        panel = self._panel
-        judges, groups = panel.judges, panel.judge_groups
-        counts = panel.cells.row_counts[judges]
-        squares = np.add.reduceat(panel.residuals**2, panel.cells.indptr[judges])
-        # The degrees of freedom that the entries use up are shared out by the number of marks.
-        freedom = (counts - 1) * panel.freedom / max(panel.marks.nnz - judges.size, 1)
-        spread = panel.spread[judges]
-        columns = {
-            "judge": panel.marks.user_ids[judges],
-            "leniency": panel.as_marks(panel.row[judges] - panel.level[groups]),
-            "noise": spread * np.sqrt(squares / np.where(freedom > 0, freedom, np.nan)),
-            "raw_mean": panel.marks.user_moments[judges, 0],
-            "count": counts,
-            "group": groups + 1,
-        }
-        if panel.form.spread is not None:
-            columns["spread"] = spread / np.where(spread > 0, panel.group_spread[groups], 1)
-        return Table(columns)
+        return judge_table(self.standings.panel)
+
+    def biases(self) -> Table:
+        """How much higher the marks are where `bias` is true: overall first, then by judge.
+
+        The columns are judge, effect, standard_error, p_value, count and uncorrected_p_value. The
+        judges' p-values are corrected for their number. Under "unit" an effect is a logarithm.
+        """
+        if self.standings.flagged is None:
+            raise InputError("there is no bias to test: give fair_scores a column as bias=")
+        return bias_table(self.standings.panel, self.standings.flagged)
 
     def largest_residuals(self, n: int = 10) -> Table:
         """The n marks furthest from the fit: columns judge, entry, mark, expected and residual.
 
         Distance is a ratio under "unit", and is measured in the judge's spread under "affine".
         """
-        panel, cells = self._panel, self._panel.cells
-        sizes, n = np.abs(panel.residuals), min(check_count("n", n), cells.nnz)
-        chosen = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
+        panel = self.standings.panel
+        sizes, n = np.abs(panel.residuals), min(check_count("n", n), panel.cells.nnz)
+        chosen: Array = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
         chosen = chosen[np.argsort(-sizes[chosen], kind="stable")[:n]]
-        (rows, entries), marks = cells.pairs_at(chosen), cells.values[chosen]
-        expected = panel.form.restore_positions(rows, entries, panel.form.neutral)
+        (rows, entries), marks = panel.cells.pairs_at(chosen), panel.cells.values[chosen]
+        expected = panel.from_judges(rows, panel.col[entries])
         ids = {"judge": panel.marks.user_ids[rows], "entry": panel.marks.item_ids[entries]}
         return Table({**ids, "mark": marks, "expected": expected, "residual": marks - expected})
 
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *self.notes])
-
-
-def _largest_first(labels: Array) -> Array:
-    """Number the distinct labels from 0, by falling frequency."""
-    _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    return np.argsort(np.argsort(-sizes, kind="stable"))[groups]
-
-
-def _ranks(values: Array, groups: Array, tie: float) -> tuple[Array, Array]:
-    """Ranks such as 1, 2, 2, 4 within each group, and the highest entry that each ties with."""
-    order, places = np.lexsort((-values, groups)), np.arange(values.size)
-    opens_group = np.diff(groups[order], prepend=-1) > 0
-    opens_rank = opens_group | (np.diff(values[order], prepend=np.inf) < -tie)
-    first_of_group, first_of_rank = (
-        np.maximum.accumulate(places * opens) for opens in (opens_group, opens_rank)
-    )
-    back = np.argsort(order)
-    return (first_of_rank - first_of_group + 1)[back], order[first_of_rank][back]
-
-
-def _notes(panel: _Panel, unchanged: bool, unmarked: int) -> list[str]:
-    notes, entries = [], panel.groups.size
-    if unmarked:
-        notes.append(f"Entries without marks are left out: {unmarked:,} of {unmarked + entries:,}.")
-    if panel.group_marks.size > 1:
-        notes.append(
-            f"The entries fall into {panel.group_marks.size:,} groups that share no judge (the "
-            f"largest has {np.count_nonzero(panel.groups == 0):,} of {entries:,}). Scores in "
-            "different groups cannot be compared, so ranks are within each group."
-        )
-    if unchanged:
-        notes.append("The correction changed no rank: the raw means give the same order.")
-    if not panel.freedom:
-        notes.append(
-            "Standard errors are left out: no degrees of freedom are left. The judges overlap too "
-            "little to tell noise from leniency, so no mark is checked by another."
-        )
-    elif entries > MOST_ENTRIES_WITH_ERRORS:
-        notes.append(
-            f"Standard errors are left out: there are {entries:,} entries, and they are worked "
-            f"out for at most {MOST_ENTRIES_WITH_ERRORS:,}."
-        )
-    elif panel.form.spread is not None:
-        notes.append("Standard errors are approximate: they take each judge's spread as known.")
-    return notes
