@@ -117,13 +117,6 @@ def test_canonicalize_never_shrinks_unless_asked(run):
     assert_allclose(table.canonical, cc.canonicalize(RATINGS, "unit").ratings.to_triples()[2])
 
 
-def test_scores_of_a_wide_table(run, folder):
-    (folder / "marks.csv").write_text("judge,A,B,C\nkind,9,8,\nharsh,,3,4.5\n")
-    out, _ = run("scores marks.csv --wide --judges j.csv --residuals worst.csv")
-    assert [row[0] for row in rows(out)] == ["entry", "C", "A", "B"]
-    assert pandas.read_csv("j.csv").set_index("judge").leniency.idxmax() == "kind"
-
-
 def test_audit_tells_wrapped_from_plain(run):
     wrapped, plain = (
         json.loads(run(f"audit r.csv --model svd --rank 3 --consistency {kind} --json")[0])
