@@ -7,12 +7,13 @@ import numpy as np
 from consistent_core.judges.panel import Panel
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.progress import report
-from consistent_core.runtime.threads import run_slices
+from consistent_core.runtime.threads import even_slices, run_tasks
 
 _TAIL = 20  # one draw in this many falls outside each bound
 _MOST_DRAWS, _FEWEST_DRAWS = 1999, 79  # one short of a multiple of _TAIL, for exact coverage
 _DRAWN_MARKS = 200_000_000  # over all the draws
 _BATCH = 4_000_000  # coefficients drawn at once
+_SORTED = 500_000  # values that a thread sorts at once
 
 
 class RankRanges(NamedTuple):
@@ -45,7 +46,7 @@ def rank_ranges(panel: Panel, col: Array, doubt: Array, fields: Array, top: int)
     tail = int(total + 1) // _TAIL
     total, batch = tail * _TAIL - 1, max(_BATCH // sum(panel.cells.shape) // 16, 1) * 16
     rng, within_top = np.random.default_rng(0), np.zeros(col.size)
-    extremes = np.empty((col.size, 0), np.int32)
+    ranker, extremes = _Ranker(col, doubt, fields), np.empty((col.size, 0), np.int32)
     noise = max(panel.noise, panel.tie)  # even without noise, ties fall either way
     for done in range(0, total, batch):
         report("rank intervals", done, total)
@@ -53,10 +54,7 @@ def rank_ranges(panel: Panel, col: Array, doubt: Array, fields: Array, top: int)
         # The noise is itself an estimate, which matters in a small contest.
         freedom = panel.freedom or panel.cells.nnz - col.size
         scales = noise * np.sqrt(freedom / rng.chisquare(freedom, count))
-        draws = np.multiply(panel.ridge.entry_draws(count, rng).T, -scales[:, None], order="C")
-        draws *= doubt
-        draws -= col
-        ranks = _rising_ranks(draws, fields)
+        ranks = ranker(panel.ridge.entry_draws(count, rng), scales)
         within_top += np.count_nonzero(ranks <= top, axis=0)
         extremes = np.hstack([extremes, ranks.T])
         extremes.sort(axis=1)
@@ -66,18 +64,27 @@ def rank_ranges(panel: Panel, col: Array, doubt: Array, fields: Array, top: int)
     return RankRanges(extremes[:, tail - 1], extremes[:, -tail], within_top / total)
 
 
-def _rising_ranks(draws: Array, fields: Array) -> Array:
-    """The rank, from the lowest, of each value within its row and field."""
-    in_order = np.sort(fields)
-    places = (np.arange(fields.size) - in_order.searchsorted(in_order) + 1).astype(np.int32)
-    labels = fields.astype(np.min_scalar_type(in_order[-1]))  # short integers sort by radix
-    ranks = np.empty(draws.shape, np.int32)
+class _Ranker:
+    """Ranks `col` plus each draw of its errors, a few draws at a time."""
 
-    def rank(rows: slice) -> None:
-        order = np.argsort(draws[rows], axis=1)
-        if in_order[-1]:
-            order = np.take_along_axis(order, np.argsort(labels[order], 1, kind="stable"), 1)
-        np.put_along_axis(ranks[rows], order, places[None], 1)
+    def __init__(self, col: Array, doubt: Array, fields: Array) -> None:
+        self.col, self.doubt, in_order = col, doubt, np.sort(fields)
+        self.places = (np.arange(col.size) - in_order.searchsorted(in_order) + 1).astype(np.int32)
+        self.labels = fields.astype(np.min_scalar_type(in_order[-1]))  # short ones sort by radix
+        self.has_fields = bool(in_order[-1])
 
-    run_slices(rank, len(draws), cost=fields.size)
-    return ranks
+    def __call__(self, errors: Array, scales: Array) -> Array:
+        """`errors` has a column for each draw, and the result a row."""
+        ranks = np.empty(errors.T.shape, np.int32)
+
+        def rank(draws: slice) -> None:
+            values = np.multiply(errors.T[draws], -scales[draws, None], order="C")
+            values *= self.doubt
+            values -= self.col
+            for out, order in zip(ranks[draws], np.argsort(values, axis=1), strict=True):
+                if self.has_fields:
+                    order = order[np.argsort(self.labels[order], kind="stable")]
+                out[order] = self.places
+
+        run_tasks(rank, even_slices(scales.size, min(ranks.size // _SORTED + 1, scales.size)))
+        return ranks

@@ -135,6 +135,6 @@ def _derivatives(fit: Effects) -> tuple[Array, Array]:
     """The gradient of the restricted log-likelihood, and the average information."""
     ridge, penalty, noise = fit.ridge, fit.penalty, fit.noise
     pulls = ridge.penalties[:, None] * fit.deviations
-    coupling = pulls @ np.transpose([ridge.solve(pull, _SEARCH_TOL) for pull in pulls])
+    coupling = pulls @ np.transpose([ridge.solve(pull, _TOL) for pull in pulls])
     information = np.diag(penalty) - coupling - np.outer(penalty, penalty / fit.squares)
     return (penalty / noise - ridge.effective_sizes()) / 2, information / (2 * noise)
