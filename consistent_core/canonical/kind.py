@@ -31,6 +31,7 @@ class Kind(ABC):
     user_claims: ClassVar[frozenset[str]]
     item_claims: ClassVar[frozenset[str]] = frozenset()  # they hold without shrinkage only
     neutral: ClassVar[float] = 0.0  # what a missing canonical cell stands for
+    floor: ClassVar[float | None] = None  # the least canonical value, if there is one
     kind_of_subsets: ClassVar[str] = "shift"  # makes some of the canonical cells canonical again
     multiplicative: ClassVar[bool] = False  # if so, it takes no negatives and leaves zeros out
     suits_tensors: ClassVar[bool] = False

@@ -103,6 +103,14 @@ def test_fits_and_lists_equal_the_local_ones(client, tmp_path, inner, kind, text
     assert_same_lists(*models, tmp_path / "lists")
 
 
+@pytest.mark.parametrize("kind", ["shift", "order"])
+def test_typos_are_caught_on_the_workers_too(client, kind):
+    table = stars()
+    table[0, 0] = table[-1, -1] = 55
+    pair = both(client, shuffled(table), blocks=3)
+    assert_same_predictions(*(cc.Consistent(cc.SVD(2), kind).fit(ratings) for ratings in pair))
+
+
 @pytest.mark.parametrize("shape", [(400, 350), (350, 400)])
 def test_the_iterative_svd_on_either_side(client, shape):
     pair = both(client, shuffled(stars(*shape, density=0.3)))

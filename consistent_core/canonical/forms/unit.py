@@ -21,6 +21,7 @@ class Unit(Kind):
     user_claims = frozenset({"user_scale"})
     item_claims = frozenset({"item_scale"})
     neutral = 1.0
+    floor = 0.0
     kind_of_subsets = "unit"
     multiplicative = True
     suits_tensors = True

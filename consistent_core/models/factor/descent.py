@@ -24,6 +24,7 @@ OFFSET_SHRINKAGE = 3.0
 # In standard deviations of the ratings.
 _START = 0.3  # the length of a row's random start
 _USUAL_PEAK = 6  # steps that suit ratings up to this size would overshoot on larger ones
+_OUTLIERS = 1e-3  # the share of the ratings that may be capped
 _LEAST_NOISE = 0.01
 _DIVERGED = 5
 
@@ -83,8 +84,13 @@ class GradientModel(Model[GradientFactors]):
         width = LANES * math.ceil(rank / LANES)
         require_room(cells.shape, rank, copies=3)
         rng, (low, high) = np.random.default_rng(self.seed), training.extremes
-        tiles = Tiles(in_units(cells, np.full(cells.shape[1], origin), unit, np.float32), rng)
+        scaled = in_units(cells, np.full(cells.shape[1], origin), unit, np.float32)
         peak = max(high - origin, origin - low) / unit
+        if peak > _USUAL_PEAK:
+            # The tail of a canonical form is noise, but that of raw amounts may be the signal.
+            room = 1 if training.ratings.canonical else 2
+            peak = min(peak, _cap_outliers(scaled.values, room))
+        tiles = Tiles(scaled, rng)
         first_rate = self.learning_rate / max(1, peak / _USUAL_PEAK)
 
         counts = cells.row_counts, cells.column_counts
@@ -124,6 +130,18 @@ def unit_of(training: TrainingStatistics) -> float:
 def in_units(cells: LocalBlocks, origins: Array, unit: float, dtype: type) -> LocalBlocks:
     """(values - their column's origin) / unit"""
     return cells.map(subtract_columns, origins, 1 / unit, dtype=dtype).local
+
+
+def _cap_outliers(values: Array, room: float) -> float:
+    """Clip, in place, the few sizes over `room` times all the rest, and return the cap.
+
+    They would otherwise set everybody's step.
+    """
+    sizes, rest = np.abs(values), values.size - 1 - int(_OUTLIERS * values.size)
+    sizes.partition(rest)
+    cap = max(room * float(sizes[rest]), _USUAL_PEAK)
+    values.clip(-cap, cap, out=values)
+    return cap
 
 
 def _start(moving: Array, middle: Array, rank: int, rng: np.random.Generator) -> Array:

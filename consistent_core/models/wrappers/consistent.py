@@ -1,17 +1,19 @@
 """The wrapper that makes any model consistent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from consistent_core.canonical.form import Form, canonicalize
+from consistent_core.canonical.form import Form
 from consistent_core.canonical.kind import kind_named
+from consistent_core.canonical.typos import robust_fold_in, robust_form
 from consistent_core.data.blocks import Blocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.data.tables import Table
 from consistent_core.errors import check_number
+from consistent_core.kernels.offsets import subtract_columns
 from consistent_core.lists.ranking import ListTerms
 from consistent_core.models.base import Model, model_of, unfitted_copy
 from consistent_core.models.fallback import Fallback
@@ -26,14 +28,18 @@ _TOL = 1e-12  # a step or two more than the form's default, so that ties in C st
 class Wrapped:
     form: Form
     inner: Scorer[Any, Any]
+    floor: float | None = None  # of canonical scores
+    typo_limit: float | None = None  # see `robust_form`
+    sees_col: bool = False  # whether `inner` is given, and so predicts, col + C
 
 
 class ConsistentScorer(Scorer["Consistent", Wrapped]):
     state_type = Wrapped
 
     def fold_in_state(self, ratings: Ratings) -> Wrapped:
-        form = self.state.form.fold_in(ratings)
-        return Wrapped(form, self.state.inner.serving(form.ratings))
+        state = self.state
+        form = robust_fold_in(state.form, state.typo_limit, ratings)
+        return replace(state, form=form, inner=state.inner.serving(_shown(form, state.sees_col)))
 
     def score_pairs(self, rows: Array, columns: Array) -> Array:
         return self._restore(rows, columns, self.state.inner.score_pairs(rows, columns))
@@ -57,14 +63,15 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
         if not self.predicts_ratings:
             return {}
         form, known = self.state.form, (rows >= 0) & (columns >= 0)
-        canonical = np.where(known, self.state.inner.predict(rows, columns), form.neutral)
+        scores = self._canonical(columns, self.state.inner.predict(rows, columns))
+        canonical = np.where(known, scores, form.neutral)
         return {**form.parts(rows, columns), "canonical": canonical}
 
     def list_terms(self, familiarity: float) -> ListTerms:
         form, inner = self.state.form, self.state.inner
         if not self.predicts_ratings:
             return inner.list_terms(familiarity)
-        gain, offset = form.rules.item_part(form.col)
+        gain, offset = (None, 0.0) if self.state.sees_col else form.rules.item_part(form.col)
         return ListTerms(
             inner.factors,
             inner.score_pairs,
@@ -79,15 +86,31 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
     def _restore(self, rows: Array, columns: Array, scores: Array) -> Array:
         if not self.predicts_ratings:
             return scores
-        return self.state.form.restore_positions(rows, columns, scores)
+        return self.state.form.restore_positions(rows, columns, self._canonical(columns, scores))
+
+    def _canonical(self, columns: Array, scores: Array) -> Array:
+        state = self.state
+        if state.sees_col:
+            return scores - state.form.col[columns]
+        return scores if state.floor is None else np.maximum(scores, state.floor)
 
 
 @dataclass(eq=False)
 class Consistent(Model[Wrapped]):
     """Fit a deep copy of `model` to the canonical form of the ratings, and restore its predictions.
 
-    `model` is one of this package's, or any object with fit(ratings) and predict(users, items).
-    `kind` and `item_shrinkage` are as in `canonicalize`. Scores that only rank are not restored.
+    A rating that is far out of line, such as 55 stars, is kept from bending the form. Under "unit"
+    no prediction is negative. Scores that only rank are not restored.
+
+    Parameters
+    ----------
+    model : one of this package's, or any object with fit(ratings) and predict(users, items)
+    kind : {"shift", "unit", "affine", "order"}, default="shift"
+        What a user may do to their ratings without moving anybody else: add a constant, multiply
+        by one, both, or anything that keeps their order.
+    item_shrinkage : float, default=5.0
+        Draws each item's offset toward neutral, as that many neutral ratings would. 0 is the
+        published method, which under "shift" and "unit" is consistent for items too.
     """
 
     model: Any
@@ -129,5 +152,20 @@ class Consistent(Model[Wrapped]):
         return self.inner.similar_items(items, n)
 
     def learn(self, training: TrainingStatistics) -> Wrapped:
-        form = canonicalize(training.ratings, self.kind, self.item_shrinkage, _TOL)
-        return Wrapped(form, unfitted_copy(as_model(self.model)).fit(form.ratings).scorer)
+        form, typo_limit = robust_form(training.ratings, self.kind, self.item_shrinkage, _TOL)
+        model, rules = unfitted_copy(as_model(self.model)), form.rules
+        # A model that finds the users' levels by itself also weighs the items' offsets better than
+        # least squares do. They are left in for it, unless the guarantee for items needs them out.
+        sees_col = "user_shift" in model.claims & rules.user_claims and not (
+            self.claims & rules.item_claims
+        )
+        inner = model.fit(_shown(form, sees_col)).scorer
+        return Wrapped(form, inner, rules.floor, typo_limit, sees_col)
+
+
+def _shown(form: Form, with_col: bool) -> Ratings:
+    """The ratings that the inner model is given."""
+    if not with_col:
+        return form.ratings
+    cells = form.ratings.blocks.map(subtract_columns, -form.col, 1.0)
+    return replace(form.ratings, blocks=cells, canonical=None)

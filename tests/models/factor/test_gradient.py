@@ -179,7 +179,7 @@ def test_a_huge_rank_is_refused(kind):
         ("ml-100k", FunkSVD(), 0.9166),
         ("ml-100k", cc.Consistent(FunkSVD(), "shift", 5), 0.9163),
         ("ml-100k", NMF(), 0.9202),
-        ("ml-100k", cc.Consistent(NMF(), "unit", 5), 0.9351),
+        ("ml-100k", cc.Consistent(NMF(), "unit", 5), 0.9296),
         ("ml-1m", FunkSVD(), 0.8415),
         ("ml-1m", NMF(), 0.8477),
     ],
@@ -200,3 +200,15 @@ def test_wrapped_it_passes_the_audit_on_movielens(published_split, model):
 def test_fold_in_at_the_extremes_of_regularization(kind, regularization):
     served = kind(regularization=regularization).fit(stars()).fold_in(stars(5, seed=1))
     assert np.abs(served.complete()).max() < 50
+
+
+@both
+def test_one_outlier_does_not_slow_the_fit(kind):
+    table = stars(300, 200)
+    spoilt, rated = table.copy(), np.argwhere(~np.isnan(table))
+    spoilt[tuple(rated[0])] = 55
+    clean, found = (
+        np.nanmean((predict_all(kind().fit(given), table.shape) - table) ** 2)
+        for given in (table, spoilt)
+    )
+    assert found < 1.1 * clean

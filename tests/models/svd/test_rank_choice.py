@@ -124,3 +124,12 @@ def test_the_published_order_holds_at_every_rank(published_split):
     for metric in ("rmse", "mae"):
         assert (shift[metric] < unit[metric]).all()
         assert (unit[metric] < plain[metric]).all()
+
+
+def test_the_curve_agrees_with_evaluate_where_unit_meets_its_floor():
+    rng = np.random.default_rng(0)
+    plays = np.where(rng.random((80, 60)) < 0.4, rng.lognormal(3, 1.5, (80, 60)), np.nan)
+    train, test = cc.split(plays)
+    model = fit("unit", train, rank=8)
+    assert model.predict(*test.to_triples()[:2]).min() == 0
+    assert error_by_rank(model, test).rmse[-1] == pytest.approx(cc.evaluate(model, test).rmse)

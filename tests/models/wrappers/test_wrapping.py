@@ -93,3 +93,37 @@ def test_clipping_happens_only_on_request():
     model = cc.Consistent(cc.Fill(), "shift", 0).fit([[1, 5], [5, np.nan]])
     clipped = [model.predict(1, 1, clip=clip)[0] for clip in (False, True, (0, 7))]
     assert_allclose(clipped, [9, 5, 7])
+
+
+def test_items_are_shrunk_by_default():
+    table = awkward_stars()
+    assert_allclose(
+        cc.Consistent(cc.Fill()).fit(table).form.col,
+        cc.canonicalize(table, item_shrinkage=5).col,
+        atol=1e-9,
+    )
+    assert cc.Consistent(cc.Fill()).claims == {"user_shift"}
+
+
+def test_unit_predicts_no_negative_amount(tmp_path):
+    rng = np.random.default_rng(0)
+    plays = np.where(rng.random((80, 60)) < 0.3, rng.lognormal(3, 1.5, (80, 60)), np.nan)
+    cc.Consistent(cc.SVD(8), "unit").fit(plays).save(tmp_path / "model")
+    fitted = cc.load(tmp_path / "model")
+    for model in (fitted, fitted.fold_in(plays)):
+        assert predict_all(model.inner, plays.shape).min() < 0
+        parts = model.explain(*all_pairs(plays.shape))
+        assert parts.prediction.min() == model.complete().min() == 0
+        assert_allclose(parts.row * parts.col * parts.canonical, parts.prediction)
+        listed = model.recommend(n=60, familiarity=0)
+        assert listed.score.min() == 0
+        assert (np.diff(listed.score)[np.diff(listed.user) == 0] <= 1e-3).all()
+
+
+def test_a_model_with_levels_of_its_own_keeps_the_items_offsets():
+    table, inner = awkward_stars(), cc.BayesianFactors(rank=2, sweeps=10)
+    model = cc.Consistent(inner).fit(table)
+    users, items = np.nonzero(~np.isnan(table))
+    assert_allclose(model.predict(users, items), inner.fit(table).predict(users, items), atol=1e-4)
+    parts = model.explain(users, items)
+    assert_allclose(parts.row + parts.col + parts.canonical, parts.prediction)
