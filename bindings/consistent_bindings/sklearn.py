@@ -32,18 +32,22 @@ _FEWEST_CELLS = 5  # of a column whose spread is to be believed
 
 
 class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Fill the NaN cells of a table with the predictions of `Consistent(model, kind)`.
+    """Fill the NaN cells of a table with the predictions of a `Consistent` model.
 
     `transform` folds each row in by itself, with the columns held fixed.
 
     Parameters
     ----------
-    model : one of our models, a scikit-learn imputer, or None for `BayesianFactors()`
-        It completes the canonical form. A search reaches its settings as `model__name`.
-    kind, item_shrinkage : as in `Consistent`
-    rank : int or None
+    model : one of our models, a scikit-learn imputer, or None, default=None
+        It completes the canonical form; None is `BayesianFactors()`.
+        A search reaches its settings as `model__name`.
+    kind : str, default="shift"
+        As in `Consistent`.
+    item_shrinkage : float, default=0.0
+        As in `Consistent`, but 0 here: a table's columns need not lie near one another.
+    rank : int or None, default=None
         Replaces the model's rank.
-    standardize : bool or "auto"
+    standardize : bool or "auto", default="auto"
         Whether to measure each column in its own standard deviations, which a table of mixed
         units needs. The guarantee for rows then holds in `scale_`. "auto" does so if the rows'
         offsets would swamp some column. "unit" needs no such help, and ignores this.
@@ -73,7 +77,7 @@ class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = self._validated(X, reset=True)
         model = Consistent(self._blackbox(), self.kind, self.item_shrinkage)
         mean, scale = _column_units(table) if self._standardizes(table) else (None, None)
-        self.model_ = model.fit(_standardized(table, mean, scale))
+        self.model_ = model.fit(Ratings.from_dense(_standardized(table, mean, scale)))
         self.mean_, self.scale_ = mean, scale
         return self
 
@@ -140,7 +144,10 @@ class ConsistentImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         known = model.scorer.training.counts > 0
         # A row with nothing to go on gets the training rows' typical level, whatever its batch.
         blank = ~(observed if known.all() else observed & known).any(axis=1)
-        full = np.empty(table.shape) if blank.all() else model.fold_in(shown).complete()
+        if blank.all():
+            full = np.empty(table.shape)
+        else:
+            full = model.fold_in(Ratings.from_dense(shown)).complete()
         if blank.any():
             full[blank] = model.predict(-1, np.arange(known.size))
         if self.scale_ is not None and self.mean_ is not None:

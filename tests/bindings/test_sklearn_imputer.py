@@ -203,3 +203,10 @@ def test_bad_settings_are_named(settings, message):
 def test_a_table_without_values_is_refused():
     with pytest.raises(cc.InputError, match="no ratings"):
         ConsistentImputer().fit(np.full((6, 3), np.nan))
+
+
+def test_three_columns_of_whole_numbers_are_a_table():
+    table = np.arange(120.0).reshape(40, 3)
+    table[0, 2] = np.nan
+    filled = ConsistentImputer(cc.Fill(), standardize=False).fit_transform(table)
+    assert filled[0, 2] == pytest.approx(2)

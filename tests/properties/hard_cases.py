@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.sparse.csgraph import connected_components
 
+import consistent_core as cc
+
+as_ratings = cc.Ratings.from_dense  # a small table of whole numbers could be taken for triples
 KINDS = ["shift", "unit", "affine", "order"]
 UNDONE = {
     "shift": {"user_shift", "item_shift"},
