@@ -15,13 +15,22 @@ from consistent_core.lists.ranking import ListTerms
 from consistent_core.models.base import Model
 from consistent_core.models.bayes.features import as_features
 from consistent_core.models.bayes.new_users import NewUsers
-from consistent_core.models.bayes.pooling import Pool, UnknownUserLevel, user_levels
+from consistent_core.models.bayes.pooling import (
+    Pool,
+    UnknownUserLevel,
+    less_tastes,
+    user_levels,
+    within_variance,
+)
 from consistent_core.models.bayes.posterior import Posterior, sample
 from consistent_core.models.fallback import Fallback
 from consistent_core.models.scorer import Scorer
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import serial_blas
 
+# The share of a user's own noise in their level's error. With all of it, those who always give
+# the top mark would hardly be shrunk.
+_OWN_NOISE = 0.25
 _UNSEEN_TASTE = 1.5  # times the prior variance of tastes: their part in a measured level's error
 
 
@@ -32,7 +41,8 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
         new_users = _new_users(self.training, self.state, self.settings.user_features)
         cells = ratings.by_user
         known = new_users.regressors(cells, ratings.user_ids)
-        return _pooled(new_users.serve(cells, known), cells, known)
+        state = new_users.serve(cells, known)
+        return _pooled(state, *_measured_levels(state, cells), known) if state.pool else state
 
     @property
     def fallback(self) -> Fallback:
@@ -87,13 +97,23 @@ class BayesianFactors(Model[Posterior]):
     around regressions on who rated what, and on any features given. All priors are learned, but
     that of `a` is flat, so a user's shift moves their own predictions and nothing else.
 
-    `rank` and `sweeps` default to what suits the size of the data. `pool_levels` shrinks each
-    user's level toward the crowd's: lists stay invariant, and predicted values no longer do.
-    Features are numbers, as {id: row}, (ids, matrix), a frame with a column or an index of
-    ids, or a matrix indexed by integer id.
-
     A sweep costs ratings * rank^2 + (users + items) * rank^3. Salakhutdinov and Mnih (2008), with
     the regression of Simm et al. (2017).
+
+    Parameters
+    ----------
+    rank : int, default=None
+        Factors sampled. None means 14, or 30 for 300,000 ratings or more that are not sparse.
+    sweeps : int, default=None
+        Gibbs sweeps. None means 300; 200 from 300,000 ratings; 100 from 3 million.
+    pool_levels : bool, default=False
+        Shrink each user's level toward the crowd's, which is more accurate if users have few
+        ratings. Lists stay invariant to a user's shift, and predicted values no longer do.
+    user_features, item_features : default=None
+        Numbers, as {id: row}, (ids, matrix), a frame with a column or an index of ids, or a
+        matrix indexed by integer id.
+    seed : int, default=0
+        For the sampler.
     """
 
     rank: int | None = None
@@ -141,8 +161,11 @@ class BayesianFactors(Model[Posterior]):
             if not self.pool_levels or not unit:
                 return state
             known = NewUsers(state, self.user_features).regressors(cells, ratings.user_ids)
-            pool = Pool.fit(*(part[rated] for part in (*_measured_levels(state, cells), known)))
-            return _pooled(replace(state, pool=pool), cells, known)
+            scaled = cells.with_values(cells.values / unit)
+            state = replace(state, level_noise=within_variance(scaled, state.col / unit))
+            measured = *_measured_levels(state, cells), known
+            state = replace(state, pool=Pool.fit(*(part[rated] for part in measured)))
+            return _pooled(state, *measured)
 
     def _with_the_rest(self, ratings: Ratings, users: Array, state: Posterior) -> Posterior:
         """`state`, which has only these `users`, with all the others folded in."""
@@ -173,12 +196,18 @@ def _unknown_user_level(
 
 def _measured_levels(state: Posterior, cells: LocalBlocks) -> tuple[Array, Array]:
     """The users' standardised levels, and the variance of each one's error."""
-    errors = state.user_noise + _UNSEEN_TASTE * state.uncertainty.user_axes.sum()
-    return user_levels(cells, state.col) / state.scale, errors / np.maximum(cells.row_counts, 1)
+    counts = np.maximum(cells.row_counts, 1)
+    if state.level_noise is None:  # a saved model whose pool was fitted to these measures
+        errors = state.user_noise + _UNSEEN_TASTE * state.uncertainty.user_axes.sum()
+        return user_levels(cells, state.col) / state.scale, errors / counts
+    rest = less_tastes(cells, state.user, state.item, state.scale)
+    relative = 1 + _OWN_NOISE * (state.user_noise / state.uncertainty.noise - 1)
+    return user_levels(rest, state.col) / state.scale, relative * state.level_noise / counts
 
 
-def _pooled(state: Posterior, cells: LocalBlocks, known: Array) -> Posterior:
-    if state.pool is None:
-        return state
-    pooling_shift = state.scale * state.pool.shifts(*_measured_levels(state, cells), known)
+def _pooled(state: Posterior, levels: Array, errors: Array, known: Array) -> Posterior:
+    assert state.pool is not None
+    pooling_shift = state.scale * state.pool.shifts(levels, errors, known)
+    if state.level_noise is not None:  # `row` leans toward the items whose ratings agree
+        pooling_shift += state.scale * levels - state.row
     return replace(state, row=state.row + pooling_shift, pooling_shift=pooling_shift)

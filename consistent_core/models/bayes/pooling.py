@@ -1,4 +1,4 @@
-"""Shrinking users' levels toward what is known of them, by empirical Bayes."""
+"""Shrinking users' levels and items' offsets toward what is known of them, by empirical Bayes."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,6 +7,7 @@ import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks
 from consistent_core.kernels.offsets import remove_offsets
+from consistent_core.linalg.factors import Factors
 from consistent_core.runtime.arrays import Array
 from consistent_core.storage.state import Axes
 
@@ -18,6 +19,20 @@ _TINY = 1e-12
 def user_levels(cells: LocalBlocks, col: Array) -> Array:
     """Each user's mean rating less their items' offsets."""
     return np.concatenate(cells.transform(remove_offsets, col)[1])
+
+
+def within_variance(cells: LocalBlocks, col: Array, freedom: float = 0.0) -> float:
+    """Of the ratings around level plus offset, where `col` took `freedom` degrees of freedom."""
+    counts = cells.row_counts
+    misses = cells.values - col[cells.indices] - user_levels(cells, col).repeat(counts)
+    return float(misses @ misses) / max(cells.nnz - np.count_nonzero(counts) - freedom, 1)
+
+
+def less_tastes(cells: LocalBlocks, user: Array, item: Array, scale: float) -> LocalBlocks:
+    """The ratings less the product of the factors, in float64."""
+    tastes = Factors(np.zeros(len(user)), np.zeros(len(item)), user, item, scale)
+    pairs = cells.row_positions().astype(np.int64), cells.indices.astype(np.int64)
+    return cells.with_values(cells.values - tastes.score_pairs(*pairs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from consistent_core.models.bayes.features import (
     pattern_parts,
 )
 from consistent_core.models.bayes.gibbs import Averages, Chain
+from consistent_core.models.bayes.item_offsets import with_steadier_offsets
 from consistent_core.models.bayes.pooling import Pool
 from consistent_core.models.bayes.uncertainty import Uncertainty
 from consistent_core.models.factor.half_sweep import require_room, standardised
@@ -44,6 +45,7 @@ class Posterior(Factors):
     count_span: Annotated[Array, Axes(2)]
     encoding: Encoding | None
     pool: Pool | None
+    level_noise: float | None = None  # of one rating, as a measure of its user's level
 
 
 def sample(
@@ -72,6 +74,8 @@ def sample(
         seed,
     )
     mean = chain.run(sweeps)
+    if _is_sparse(cells) and cells.row_counts.min() > 1:
+        mean = with_steadier_offsets(mean, cells, chain.items.regressors)
     precision, coefficients = _user_prior(chain, mean)
     rarity = item_counts**-2.0 / (item_counts**-2.0).sum()  # an unrated item is like the rarest
     unrated_item, unrated_col = rarity @ mean.item, unit * float(rarity @ mean.col)
@@ -121,9 +125,13 @@ def _informative(cells: LocalBlocks) -> tuple[Array, Array, LocalBlocks]:
     return users, items, cells
 
 
+def _is_sparse(cells: LocalBlocks) -> bool:
+    return cells.nnz < 15 * sum(cells.shape)
+
+
 def _default_rank(cells: LocalBlocks) -> int:
     """With the offset and the rating, these ranks fill whole vectors."""
-    return 30 if cells.nnz >= max(300_000, 15 * sum(cells.shape)) else 14
+    return 14 if cells.nnz < 300_000 or _is_sparse(cells) else 30
 
 
 def _default_sweeps(cells: LocalBlocks) -> int:

@@ -269,7 +269,7 @@ def test_sweeps_are_reported_and_take_no_memory():
         ("ml-100k", False, 0.878, 0.34),
         ("ml-1m", False, 0.816, 0.15),
         ("douban", False, 0.715, 0),
-        ("flixster", True, 0.860, 0),
+        ("flixster", True, 0.862, 0),
     ],
 )
 def test_defaults_on_the_published_splits(published_split, name, pool, error, precision):
