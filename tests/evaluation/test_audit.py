@@ -171,7 +171,7 @@ def test_a_refused_change_is_inconclusive_and_the_others_are_measured():
 @pytest.mark.parametrize("table", [[[3.0]], [[1.0, 2, 3]], [[1, np.nan], [np.nan, 2]]])
 def test_ratings_that_leave_nothing_to_predict_are_refused(table):
     with pytest.raises(cc.InputError, match="nothing to predict"):
-        audit(cc.Fill(), table)
+        audit(cc.Fill(), cc.Ratings.from_dense(table))
 
 
 def test_the_smallest_full_table():

@@ -8,6 +8,7 @@ import pytest
 from hard_cases import (
     KINDS,
     UNDONE,
+    as_ratings,
     bends,
     changes,
     generators,
@@ -51,7 +52,7 @@ def small(name):
 
 def check_predictions(model, table, change, pairs):
     """Returns the models that were fitted before and after the change."""
-    models = [copy(model).fit(ratings) for ratings in (table, change.apply(table))]
+    models = [copy(model).fit(as_ratings(ratings)) for ratings in (table, change.apply(table))]
     before, after = (predict_all(fitted, table.shape) for fitted in models)
     if model.predicts_ratings:
         after, size = change.undo(after), size_of(table)
@@ -86,9 +87,9 @@ def test_users_move_no_list_and_only_their_own_predictions(name, kind, data, shr
 
 
 def check_bending(model, table, benders, bent):
-    fitted = [copy(model).fit(ratings) for ratings in (table, bent)]
+    fitted = [copy(model).fit(as_ratings(ratings)) for ratings in (table, bent)]
     others = ~benders & ~np.isnan(table).all(axis=1)
-    for models in (fitted, [fitted[0].fold_in(ratings) for ratings in (table, bent)]):
+    for models in (fitted, [fitted[0].fold_in(as_ratings(ratings)) for ratings in (table, bent)]):
         assert_array_equal(*(predict_all(served, table.shape)[others] for served in models))
         assert_array_equal(*(served.recommend(n=3).item for served in models))
 

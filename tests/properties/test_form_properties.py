@@ -3,6 +3,7 @@ import pytest
 from hard_cases import (
     KINDS,
     UNDONE,
+    as_ratings,
     bends,
     changes,
     generators,
@@ -27,7 +28,7 @@ shrinkages = st.sampled_from([0, 0.01, 5])
 
 
 def canonical(table, kind, shrinkage=0):
-    return dense(cc.canonicalize(table, kind, shrinkage).ratings)
+    return dense(cc.canonicalize(as_ratings(table), kind, shrinkage).ratings)
 
 
 def dense(ratings):
@@ -100,7 +101,7 @@ def test_no_bend_alters_the_order_form(data, shrinkage):
 @given(data=st.data(), shrinkage=shrinkages)
 def test_the_order_form_restores_each_users_least_squares_line(data, shrinkage):
     table = data.draw(tables_for("order"))
-    form = cc.canonicalize(table, "order", shrinkage)
+    form = cc.canonicalize(as_ratings(table), "order", shrinkage)
     users, items, values = form.ratings.to_triples()
     restored = form.restore(users, items, values)
     for user in set(users):
@@ -116,7 +117,7 @@ def test_the_order_form_restores_each_users_least_squares_line(data, shrinkage):
 def test_restoring_gives_the_ratings_back(kind, data, shrinkage):
     table = data.draw(tables_for(kind))
     change = data.draw(changes(table, UNDONE[kind]))
-    form = cc.canonicalize(change.apply(table), kind, shrinkage)
+    form = cc.canonicalize(as_ratings(change.apply(table)), kind, shrinkage)
     users, items, values = form.ratings.to_triples()
     restored = np.full(table.shape, np.nan)
     restored[users, items] = form.restore(users, items, values)
@@ -150,7 +151,7 @@ def test_the_thread_count_does_not_matter(threads, kind, data, shrinkage, count)
 @given(st.integers(2, 60), sizes, generators)
 def test_triangular_patterns_have_finite_scales(length, size, rng):
     table = np.where(np.tri(length), size * rng.lognormal(0, 1, (length, length)), np.nan)
-    form = cc.canonicalize(table, "unit")
+    form = cc.canonicalize(as_ratings(table), "unit")
     assert np.isfinite(np.log([form.row, form.col])).all()
     for axis in (0, 1):
         assert_allclose(np.nanprod(dense(form.ratings), axis), 1, rtol=1e-7)
@@ -176,7 +177,7 @@ def test_fill_keeps_the_order_that_all_raters_agree_on(kind, data, rng):
     table[~raters, 0] = np.nan
     better = table[:, 0] + size_of(table) * rng.uniform(0.001, 1, len(table))
     table = np.column_stack([table, better])
-    predictions = predict_all(cc.Consistent(cc.Fill(), kind, 0).fit(table), table.shape)
+    predictions = predict_all(cc.Consistent(cc.Fill(), kind, 0).fit(as_ratings(table)), table.shape)
     has_a_scale = np.isnan(table).all(axis=1) | links_of(table, kind).any(axis=1)
     assume(links_of(table, kind).any(axis=1).sum() > (~has_a_scale).sum())  # the median user too
     assert (predictions[has_a_scale, -1] > predictions[has_a_scale, 0]).all()
@@ -188,7 +189,9 @@ def test_fill_recovers_ratings_that_the_scales_explain(kind, data, size, rng):
     pattern = data.draw(tables(zeros=False))
     combine = np.multiply if kind == "unit" else np.add
     truth = size * combine.outer(*(rng.uniform(1, 3, length) for length in pattern.shape))
-    model = cc.Consistent(cc.Fill(), kind, 0).fit(np.where(np.isnan(pattern), np.nan, truth))
+    model = cc.Consistent(cc.Fill(), kind, 0).fit(
+        as_ratings(np.where(np.isnan(pattern), np.nan, truth))
+    )
     pairs = linked(pattern, kind)
     assert_allclose(model.complete()[pairs], truth[pairs], rtol=1e-8)
 
