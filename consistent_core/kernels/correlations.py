@@ -20,6 +20,7 @@ from consistent_core.kernels.offsets import cells_of
 from consistent_core.runtime.arrays import Array
 
 POSITION_BITS = 0xFFFFFFFF
+SHORTLIST = 8  # candidates looked at first, for each neighbour wanted
 
 # Each shared cell adds this to a cosine, which lies in [-1, 1]: one sum then holds their count too.
 _SHARED = 4.0
@@ -253,3 +254,53 @@ def sum_best_members(
                 found[p - start] = weights[members[p]]
             out[0, places[at]], out[1, places[at]] = sum_best(found, values, start, stop, k)
         _forget(weights, met, count)
+
+
+@reordering_kernel
+def sum_best_of_block(
+    products: Arrays,
+    shapes: Array,
+    own: Array,
+    index: Arrays,
+    sign: float,
+    wanted: Arrays,
+    groups: Arrays,
+    table: Array,
+    k: int,
+    out: Array,
+) -> None:
+    """`sum_best_members`, given the queries' `row_shapes` and their products with the candidates.
+
+    `products` is (cosines, shared cells). `table` is `groups` as [candidate, group], with NaN for
+    the rest. A large group's best members are nearly always among the best few of all candidates.
+    """
+    (cosines, shared), (runs, targets, places), (starts, members, values) = products, wanted, groups
+    means, gains, least, shrinkage = index[3:]
+    size = means.size
+    weights, found = np.empty(size + PADDING, np.int32), np.empty(size + PADDING, np.int32)
+    best, picked = np.empty(size + 1, np.uint32), np.empty(size)
+    for q in range(len(shapes)):
+        mean, gain = shapes[q, 1], sign * shapes[q, 2]
+        for v in range(size):
+            packed = cosines[q, v] + _SHARED * shared[q, v]
+            weights[v] = _weight(packed, mean * means[v], gain * gains[v], least, shrinkage)
+        if own[q] >= 0:
+            weights[own[q]] = 0
+        bar, count = kth_largest(weights, size, SHORTLIST * k)[0], np.uint64(0)
+        for v in range(size):
+            best[count] = v
+            count += np.uint64(weights[v] >= bar)
+        for at in range(runs[q], runs[q + 1]):
+            group, hits = np.uint64(targets[at]), np.uint64(0)
+            start, stop = cells_of(starts, targets[at])
+            if stop - start > count:
+                for place in range(count):
+                    found[hits], picked[hits] = weights[best[place]], table[best[place], group]
+                    hits += np.uint64(not np.isnan(picked[hits]))
+            if np.int64(hits) >= k:
+                sums = sum_best(found, picked, np.uint64(0), hits, k)
+            else:
+                for p in range(start, stop):
+                    found[p - start] = weights[members[p]]
+                sums = sum_best(found, values, start, stop, k)
+            out[0, places[at]], out[1, places[at]] = sums

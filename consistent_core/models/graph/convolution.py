@@ -21,6 +21,7 @@ from consistent_core.models.graph.shifts import ItemShifts, Shifts, UserShifts
 from consistent_core.models.neighbours.correlations import Correlations
 from consistent_core.models.scorer import Scorer
 from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.effort import require_time
 from consistent_core.runtime.memory import require_memory
 
 _HIGHEST_ORDER = 100
@@ -74,12 +75,42 @@ class GraphConvolution(Model[Filters]):
         "bpr":     mean of -ln sigmoid(s[i] - s[j])  +  mu * (alpha * |a|^2 + (1 - alpha) * |b|^2)
 
     where j is each of `negatives` items that the user rated below i, or not at all. "bpr" only
-    ranks. `mu`, `epochs` and `batch_size` default to 1, 8 and 256 for "rating", and to 0.01, 1 and
-    1 for "bpr". The linear rating model is solved exactly.
+    ranks. The linear rating model is solved exactly, and ignores the settings from `epochs` on.
 
     A shift on users costs the sum over items of their squared rating counts, and vice versa.
     See Isufi, Pocchiari and Hanjalic, "Accuracy-diversity trade-off in recommender systems via
     graph convolutions" (2021).
+
+    Parameters
+    ----------
+    variant : {"UU", "UI", "IU", "II"}, default="UU"
+        Users or items for the similar graph, and then for the dissimilar graph.
+    alpha : float, default=0.1
+        The dissimilar graph's share of the score, above 0 and below 1.
+    architecture : {"linear", "network"}, default="linear"
+        The kind of filter.
+    objective : {"rating", "bpr"}, default="rating"
+        The loss.
+    similar_order, dissimilar_order : int, default=1
+        Shifts in each filter, at most 100.
+    similar_neighbours, dissimilar_neighbours : int, default=30 and 40
+        Neighbours in each weighted mean.
+    least_shared : int, default=2
+        Ratings in common that a correlation needs. 1 suits very sparse data.
+    mu : float, default=None
+        The penalty. None means 1 for "rating" and 0.01 for "bpr".
+    epochs : int, default=None
+        None means 8 for "rating" and 1 for "bpr". Raise it for a few thousand ratings or fewer.
+    learning_rate : float, default=0.001
+        Of Adam for a network, and of plain gradient steps for linear "bpr".
+    batch_size : int, default=None
+        None means 256 for "rating" and 1 for "bpr".
+    negatives : int, default=4
+        Items drawn for each rating in an epoch of "bpr".
+    hidden_features : int, default=2
+        Units in each network.
+    seed : int, default=0
+        For the start, the order of the examples and the draws.
     """
 
     variant: str = "UU"
@@ -135,9 +166,16 @@ class GraphConvolution(Model[Filters]):
             pairs * (_BYTES_PER_PAIR + 32 * sum(orders)) + 64 * (hidden or 1) * (sum(orders) + 2),
             f"training on {pairs:,} pairs with {hidden or 'no'} hidden features",
         )
-        features = np.hstack([shifts.held_out() for shifts in _training_shifts(training, self)])
+        branches, epochs = _training_shifts(training, self), int(self._setting("epochs"))
+        rounds = 1 if self.predicts_ratings else 1 + epochs
+        require_time(
+            rounds * sum(shifts.training_steps() for shifts in branches),
+            f"fitting variant {self.variant!r} to {ratings.shape[0]:,} users and "
+            f"{ratings.shape[1]:,} items",
+            "use graphs on the smaller side (variant 'II' or 'UU') at order 1, or a factor model",
+        )
+        features = np.hstack([shifts.held_out() for shifts in branches])
         rng, mu = np.random.default_rng(self.seed), float(self._setting("mu"))
-        epochs = int(self._setting("epochs"))
         if self.predicts_ratings:
             targets = scaled_deviations(ratings.by_user, training).values
             penalties = by_branch(orders, mu / (1 - alpha), mu / alpha).clip(max=1e100)

@@ -2,27 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from scipy.special import expit
 
-from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.blocks import LocalBlocks, pointers
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.side_graphs import SideGraph, as_edges
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.errors import InputError, check_number
 from consistent_core.kernels.lanes import LANES
-from consistent_core.kernels.walks import write_scores
+from consistent_core.kernels.walks import add_times, write_scores
 from consistent_core.models.base import Model
 from consistent_core.models.deviations import deviation_unit, deviations
 from consistent_core.models.graph.walks import AlternatingWalk, FreeWalk, Walk
 from consistent_core.models.neighbours.correlations import equal_runs
 from consistent_core.models.scorer import Scorer
-from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.arrays import Array, aligned_zeros
+from consistent_core.runtime.effort import require_time
 from consistent_core.runtime.progress import report
 from consistent_core.runtime.threads import run_tasks, thread_count, threads_for
+
+Visit = Callable[[Array], Array]
+"""From at most LANES origins to the visits of their walks, as [goal, lane]."""
 
 _STEEPEST = 10.0  # so that no rating's edge vanishes
 _BLOCKS_PER_REPORT = 8
@@ -50,42 +55,69 @@ class WalkScorer(Scorer["PageRank", IgnoredNodes]):
         return self.state
 
     def score_users(self, rows: Array) -> Array:
-        scores = np.empty((rows.size, self.ratings.shape[1]))
-        gains = _graph(self.training, self.settings).gains
+        graph, width = _graph(self.training, self.settings), self.ratings.shape[1]
+        scores = np.empty((rows.size, width))
+        if _is_quicker_back(rows.size, width):
 
-        def keep(first: int, visits: Array) -> None:
-            write_scores(visits, gains, scores[first : first + LANES])
+            def keep_items(first: int, visits: Array) -> None:
+                scores[:, first : first + LANES] = visits[:, : width - first]
 
-        self._walk_from(rows, keep)
+            self._walk(graph.back_to(self.ratings, rows), np.arange(width), keep_items)
+            return graph.gains * np.maximum(scores, 0, out=scores)
+
+        def keep_users(first: int, visits: Array) -> None:
+            write_scores(visits, graph.gains, scores[first : first + LANES])
+
+        self._walk(partial(graph.visits, self.ratings), rows, keep_users)
         return scores
 
     def score_pairs(self, rows: Array, columns: Array) -> Array:
-        (order, users, starts), scores = equal_runs(rows), np.empty(rows.size)
+        graph, scores = _graph(self.training, self.settings), np.empty(rows.size)
+        by_user, by_item = equal_runs(rows), equal_runs(columns)
+        visit: Visit = partial(graph.visits, self.ratings)
+        (order, origins, starts), goals = by_user, columns
+        if _is_quicker_back(origins.size, by_item[1].size):
+            visit, goals = graph.back_to(self.ratings, origins), origins.searchsorted(rows)
+            order, origins, starts = by_item
 
         def keep(first: int, visits: Array) -> None:
             ends = starts[first : first + LANES + 1]
             pairs, lanes = order[ends[0] : ends[-1]], np.arange(ends.size - 1).repeat(np.diff(ends))
-            scores[pairs] = visits[columns[pairs], lanes]
+            scores[pairs] = visits[goals[pairs], lanes]
 
-        self._walk_from(users, keep, stage="walks")
-        return _graph(self.training, self.settings).gains[columns] * np.maximum(scores, 0)
+        self._walk(visit, origins, keep, stage="walks")
+        return graph.gains[columns] * np.maximum(scores, 0)
 
-    def _walk_from(
-        self, rows: Array, keep: Callable[[int, Array], None], stage: str | None = None
+    def _walk(
+        self,
+        visit: Visit,
+        origins: Array,
+        keep: Callable[[int, Array], None],
+        stage: str | None = None,
     ) -> None:
-        """Call keep(first, visits as [node, user]) for each block rows[first : first + LANES]."""
-        graph = _graph(self.training, self.settings)
+        """Call keep(first, visits as [goal, lane]) for each origins[first : first + LANES]."""
+        nnz = self.training.ratings.nnz
+        require_time(
+            -(-origins.size // LANES) * _graph(self.training, self.settings).steps,
+            f"{origins.size:,} walks over {nnz:,} ratings",
+            "ask about fewer users or fewer items at a time, or use TopN or a factor model",
+        )
 
         def walk(first: int) -> None:
-            keep(first, graph.visits(self.ratings, rows[first : first + LANES]))
+            keep(first, visit(origins[first : first + LANES]))
 
-        threaded = threads_for(LANES * self.training.ratings.nnz) > 1
+        threaded = threads_for(LANES * nnz) > 1
         step = LANES * (_BLOCKS_PER_REPORT * thread_count() if threaded else 1)
-        for first in range(0, rows.size, step):
-            stop = min(first + step, rows.size)
+        for first in range(0, origins.size, step):
+            stop = min(first + step, origins.size)
             run_tasks(walk, range(first, stop, LANES))
             if stage:
-                report(stage, stop, rows.size)
+                report(stage, stop, origins.size)
+
+
+def _is_quicker_back(users: int, items: int) -> bool:
+    """Whether to walk from the items, which takes a little longer for each."""
+    return users > 1.2 * items + 4 * LANES
 
 
 @dataclass(eq=False)
@@ -99,8 +131,24 @@ class PageRank(Model[IgnoredNodes]):
     over its degree to the power `popularity_discount`. A folded-in user's edges lead one way,
     into the graph, and include those that `user_graph` has for their id.
 
-    Sixteen users take O(log(1 / tol) / sqrt(restart)) passes over the ratings.
+    A call walks from each user or from each item that it asks about, whichever are fewer. Sixteen
+    walks take O(log(1 / tol) / sqrt(restart)) passes over the ratings.
     See Haveliwala, "Topic-sensitive PageRank" (2002).
+
+    Parameters
+    ----------
+    restart : float, default=0.5
+        From 0.001 to 0.999. Lower values walk further and take longer.
+    popularity_discount : float, default=0.5
+        From 0, which is plain personalised PageRank, to 1.
+    sharpness : float, default=2.0
+        How much a rating's value matters. 0 gives all ratings the same weight.
+    user_graph, item_graph : default=None
+        Extra edges: (id, id, weight) triples, three columns, or a square sparse matrix.
+    graph_weight : float, default=0.1
+        The mean weight of each side graph's edges. A rating at its user's mean weighs 1.
+    tol : float, default=1e-6
+        The solver's error, relative to the norm of the walk's first step.
     """
 
     restart: float = 0.5
@@ -160,12 +208,32 @@ class _Graph:
             self._walk: Walk = FreeWalk(weights, model.restart, model.tol)
         else:
             self._walk = AlternatingWalk(edges, model.restart, model.tol)
+        self.steps = self._walk.steps
         degrees = self._walk.degrees[: self._width]
         discount = np.where(degrees > 0, degrees, 1) ** (0.5 - model.popularity_discount)
         self.gains = model.restart * (1 - model.restart) * discount  # from visits to scores
 
     def visits(self, ratings: Ratings, rows: Array) -> Array:
-        """`Walk.visits` for at most LANES rows, whose first step is taken here."""
+        """`Walk.visits` for at most LANES rows."""
+        return self._walk.visits(*self._first_steps(ratings, rows))
+
+    def back_to(self, ratings: Ratings, rows: Array) -> Visit:
+        """A function from items to the same visits as [row, item], by walks from the items."""
+        lanes, nodes, starts = self._first_steps(ratings, rows)
+        order, dtype = lanes.argsort(kind="stable"), self._walk.dtype
+        indptr = pointers(np.bincount(lanes, minlength=rows.size))
+        first_steps = indptr, nodes[order].astype(np.uint32), starts[order].astype(dtype)
+
+        def visit(items: Array) -> Array:
+            reached = self._walk.visits(np.arange(items.size), items, np.ones(items.size))
+            visits = aligned_zeros((rows.size, LANES), dtype)
+            add_times(*first_steps, reached, visits)
+            return visits
+
+        return visit
+
+    def _first_steps(self, ratings: Ratings, rows: Array) -> tuple[Array, Array, Array]:
+        """Where the users go first, as the arguments of `Walk.visits`."""
         edges = self._edges(ratings.by_user.take(rows))
         lanes, nodes, weights = edges.row_positions(), edges.indices, edges.values
         if self._friends:
@@ -173,7 +241,8 @@ class _Graph:
             lanes = np.concatenate([lanes, friends.row_positions()])
             nodes = np.concatenate([nodes, self._width + friends.indices])
             weights = np.concatenate([weights, self._graph_weight * friends.values])
-        return self._walk.visits(lanes, nodes, weights / np.bincount(lanes, weights)[lanes])
+        shares = weights / np.bincount(lanes, weights)[lanes]
+        return lanes, nodes, shares * self._walk.inverse_roots[nodes]
 
     def _edges(self, rated: LocalBlocks) -> LocalBlocks:
         liking = self._slope * deviations(rated).values

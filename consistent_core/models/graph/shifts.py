@@ -42,6 +42,16 @@ class Shifts(ABC):
     def serving(self, rated: LocalBlocks, signal: LocalBlocks) -> "Shifts":
         """For other users. Both arguments have a row for each: their ratings, and their signal."""
 
+    def training_steps(self) -> int:
+        """About the steps that `held_out` takes."""
+        k = min(self.neighbours, self.groups.shape[1])
+        steps = self.order * self.similarity.steps_for_members(self.groups, k)
+        if self.order > 1:  # the graph, and a walk on it from each cell
+            squares = self.groups.row_counts.astype(np.float64) ** 2
+            links = np.minimum(self.groups.row_counts, k)
+            steps += int(squares @ (3 + (self.order - 1) * links / LANES))
+        return steps
+
     def held_out(self) -> Array:
         """For each training rating, by user, as if its own value were 0."""
         shifted = np.stack([*self._inputs[1:], self._on_ratings(self._inputs[-1])], axis=1)

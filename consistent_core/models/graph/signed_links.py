@@ -69,6 +69,15 @@ class SignedLinks(Model[Paths]):
 
     Kunegis and Lommatzsch, "Learning spectral graph transformations for link prediction",
     ICML 2009.
+
+    Parameters
+    ----------
+    rank : int, default=32
+        Singular vectors kept.
+    damping : float, default=20.0
+        Added to each degree.
+    seed : int, default=0
+        For the SVD and the held-out edges.
     """
 
     rank: int = 32

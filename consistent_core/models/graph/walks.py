@@ -25,18 +25,27 @@ class Walk(ABC):
     the items, followed by the users if the walk can step from one user to another.
     """
 
+    _resolvent: Resolvent
+    _matrix: Block
+
     def __init__(self, degrees: Array, restart: float, tol: float) -> None:
         self.degrees, self.inverse_roots = degrees, _inverse_roots(degrees)
         self.dtype = np.float32 if tol * restart >= _FLOAT32_ERROR else np.float64
 
-    def visits(self, lanes: Array, nodes: Array, shares: Array) -> Array:
+    def visits(self, lanes: Array, nodes: Array, starts: Array) -> Array:
         """Expected visits over the root of the degree, as [node, lane], for LANES walks.
 
-        The walk in each of `lanes` begins at the matching node with the matching probability.
+        The walk in each of `lanes` begins at the matching node. `starts` has the probability of
+        that over the root of the node's degree. The map from starts to visits is symmetric.
         """
         panel = aligned_zeros((self.degrees.size, LANES), self.dtype)
-        panel[nodes, lanes] = shares * self.inverse_roots[nodes]
+        panel[nodes, lanes] = starts
         return self._solve(panel)
+
+    @property
+    def steps(self) -> int:
+        """About the cost of one call of `visits`."""
+        return 2 * len(self._resolvent.weights) * (self._matrix[1].size + self.degrees.size)
 
     @abstractmethod
     def _solve(self, panel: Array) -> Array: ...

@@ -90,6 +90,21 @@ class ClusteredKNN(UserNeighbours[Clusters]):
 
     Xue and others, "Scalable collaborative filtering using cluster-based smoothing", SIGIR 2005,
     select neighbours by cluster in this way.
+
+    Parameters
+    ----------
+    k : int, default=40
+        Neighbours for each prediction.
+    damping : float, default=0.5
+        The weight of the item's shrunk mean. 0 gives the neighbours' plain weighted mean.
+    rank : int, default=16
+        Dimensions of the embedding.
+    cluster_size : int, default=500
+        The most users in a cluster.
+    probes : int, default=8
+        Clusters searched, the user's own included.
+    seed : int, default=0
+        For the SVD and the halving.
     """
 
     rank: int = 16

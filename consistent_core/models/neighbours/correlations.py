@@ -13,16 +13,19 @@ from consistent_core.data.blocks import Block, LocalBlocks, balanced_slices, poi
 from consistent_core.kernels import correlations as kernels
 from consistent_core.kernels.best_weights import WEIGHT_SCALE
 from consistent_core.kernels.correlations import POSITION_BITS
+from consistent_core.models.neighbours.dense import DenseTables, dense_steps, looked_at
 from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.effort import require_time
 from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.progress import report
-from consistent_core.runtime.threads import run_tasks, threads_for
+from consistent_core.runtime.threads import run_tasks, serial_blas, threads_for
 
 Result = TypeVar("Result")
 
 _STEPS_PER_TASK = 1 << 25
 _STEPS_PER_KEY = 32  # sorting and unpacking; it also bounds the keys that a task holds
 _STEPS_PER_GROUP = 100
+_FASTER = "ask for fewer at a time, or use ItemKNN, ClusteredKNN or a factor model"
 _BYTES_PER_LINK = 40  # a position and a weight, copied when stacked and when transposed
 
 
@@ -33,9 +36,10 @@ class Correlations:
     multiple of 2^-24. It is 0 if n < least_shared, between a row and itself, and for a row that is
     constant or whose root mean square is within `noise`. Ties go to the lower position.
 
-    A row costs one step for each cell in each of its columns. `sign=-1` negates the weights, so
-    that the furthest rows are the best. `columns` is the transpose, if the caller has it; a cell
-    left out of it still counts in its row's length, but is shared with no other row.
+    A row costs one step for each cell in each of its columns, or less if the matrix is mostly
+    full. `sign=-1` negates the weights, so that the furthest rows are the best. `columns` is the
+    transpose, if the caller has it; a cell left out of it still counts in its row's length, but is
+    shared with no other row.
     """
 
     def __init__(
@@ -125,23 +129,67 @@ class Correlations:
         order, distinct, runs = equal_runs(rows)
         targets = targets[order].astype(np.int64, copy=False)
         sums, k = np.empty((2, rows.size)), min(int(k), self.candidates.shape[0])
+        steps, is_dense = self._pair_steps(distinct, groups.row_counts[targets], runs, groups, k)
+        self._require_time(steps)
+        if is_dense:
+            tables, own = DenseTables(self._index, groups), self._own(distinct)
+
+            def run_block(first: int) -> None:
+                report("neighbours", first, distinct.size)
+                part, wanted = slice(first, first + step), (runs[first:], targets, order)
+                queries = self.queries.take(distinct[part])
+                tables.sum_best(queries, self.noise, own[part], sign, wanted, k, sums)
+
+            step = min(tables.queries_at_once, -(-distinct.size // threads_for(int(steps.sum()))))
+            with serial_blas():
+                run_tasks(run_block, range(0, distinct.size, step))
+            return sums
         asking, members = self._asking(distinct, sign), arrays_of(groups)
 
         def run(part: slice) -> None:
             wanted = runs[part.start :], targets, order
             kernels.sum_best_members(*asking(part), wanted, members, k, self._room(), sums)
 
-        choosing = np.diff(pointers(2 * groups.row_counts[targets] + _STEPS_PER_GROUP)[runs])
-        run_parts(run, self._steps(distinct) + choosing)
+        run_parts(run, steps)
         return sums
+
+    def steps_for_members(self, groups: LocalBlocks, k: int) -> int:
+        """The steps of `pair_sums` for every member of every group."""
+        rows, by_row = np.arange(groups.shape[1]), transpose(groups)
+        sizes = groups.row_counts[by_row.indices]
+        return int(self._pair_steps(rows, sizes, by_row.indptr, groups, k)[0].sum())
+
+    def _pair_steps(
+        self, rows: Array, sizes: Array, runs: Array, groups: LocalBlocks, k: int
+    ) -> tuple[Array, bool]:
+        """Each row's steps for its run of groups of these sizes, and whether by dense tables."""
+
+        def choosing(members: Array) -> Array:
+            return np.diff(pointers(2 * members + _STEPS_PER_GROUP)[runs])
+
+        sparse = self._steps(rows) + choosing(sizes)
+        building, each = dense_steps(self.columns, groups.shape[0])
+        if building + each * rows.size < sparse.sum():
+            dense = int(each) + choosing(looked_at(groups, sizes, k))
+            if building + dense.sum() < sparse.sum():
+                return dense, True
+        return sparse, False
+
+    def _require_time(self, steps: Array) -> None:
+        job = f"comparing {steps.size:,} users or items with {self.candidates.shape[0]:,} others"
+        require_time(steps.sum(), job, _FASTER)
 
     def column_sums(self, rows: Array, signal: LocalBlocks, k: int, sign: int = 1) -> Array:
         """`pair_sums` with every column of `signal` for a group, as [2, row, column].
 
         It walks the neighbours' rows of `signal` only, so that sparse data cost little.
         """
-        sums = np.zeros((2, rows.size, signal.shape[1]))
-        k = min(int(k), self.candidates.shape[0])
+        width, k = signal.shape[1], min(int(k), self.candidates.shape[0])
+        building, each = dense_steps(self.columns, width)
+        if building + each * rows.size < self._steps(rows).sum():
+            pairs = rows.repeat(width), np.tile(np.arange(width), rows.size)
+            return self.pair_sums(*pairs, transpose(signal), k, sign).reshape(2, rows.size, width)
+        sums = np.zeros((2, rows.size, width))
 
         def walk(part: slice, indptr: Array, keys: Array) -> None:
             kernels.sum_first_in_columns(
@@ -170,16 +218,23 @@ class Correlations:
                 keys[start:stop].sort()  # NumPy's sort is vectorised, and Numba's is not
             return use(part, indptr, keys[: indptr[-1]])
 
-        return run_parts(run, steps + _STEPS_PER_KEY * most)
+        steps += _STEPS_PER_KEY * most
+        self._require_time(steps)
+        return run_parts(run, steps)
 
     def _asking(self, rows: Array, sign: int) -> Callable[[slice], tuple[Any, ...]]:
         """The arguments that the kernels start with, for a part of `rows`."""
-        own = rows = np.ascontiguousarray(rows, np.int64)
-        if self._pool is not None:
-            places = self._pool.searchsorted(rows)
-            own = np.where(np.append(self._pool, -1)[places] == rows, places, -1)
+        rows = np.ascontiguousarray(rows, np.int64)
+        own = self._own(rows)
         queries, index = (*arrays_of(self.queries), self.noise), self._index
         return lambda part: (queries, rows[part], own[part], index, float(sign))
+
+    def _own(self, rows: Array) -> Array:
+        """The candidate that each row is, or -1."""
+        if self._pool is None:
+            return np.ascontiguousarray(rows, np.int64)
+        places = self._pool.searchsorted(rows)
+        return np.where(np.append(self._pool, -1)[places] == rows, places, -1)
 
     def _room(self) -> Block:
         size = self.candidates.shape[0]

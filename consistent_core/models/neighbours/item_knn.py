@@ -106,6 +106,19 @@ class ItemKNN(Model[LinkedItems]):
 
     Sarwar, Karypis, Konstan and Riedl, "Item-based collaborative filtering recommendation
     algorithms", WWW 2001; the residuals and shrinkage follow Koren, KDD 2008.
+
+    Parameters
+    ----------
+    k : int, default=25
+        Neighbours for each prediction.
+    shrinkage : float, default=25.0
+        A correlation from n common raters is multiplied by n / (n + shrinkage).
+    damping : float, default=0.1
+        Pulls a prediction from weak neighbours toward the offsets.
+    stored : int, default=200
+        Neighbours kept for each item (at least `k`), at 12 bytes each.
+    reach : int, default=2000
+        The most items of one user that count as an item's possible neighbours.
     """
 
     k: int = 25

@@ -95,6 +95,13 @@ class UserKNN(UserNeighbours[None]):
     are worked out when they are asked about, in one step for each rating of each item they rated.
 
     Resnick, Iacovou, Suchak, Bergstrom and Riedl, "GroupLens", CSCW 1994.
+
+    Parameters
+    ----------
+    k : int, default=40
+        Neighbours for each prediction.
+    damping : float, default=0.5
+        The weight of the item's shrunk mean. 0 gives the neighbours' plain weighted mean.
     """
 
     scorer_type = UserKNNScorer

@@ -159,3 +159,19 @@ def test_lists_on_movielens(published_split):
     train, test = published_split("ml-100k")
     for model in (PageRank(), cc.Consistent(PageRank())):
         assert 0.40 < cc.evaluate(model.fit(train), test, n=10).ndcg < 0.43
+
+
+@pytest.mark.parametrize("sides", ["", "user item"])
+def test_many_users_are_served_by_walks_from_the_few_items(sides, monkeypatch):
+    table, walks, visits = stars(200, 20), [], Walk.visits
+    graphs = {
+        f"{side}_graph": random_graph(size, 1)
+        for side, size in zip(sides.split(), table.shape, strict=False)
+    }
+    model = PageRank(**graphs).fit(table)
+    expected = direct_solve(table, model, **graphs)[:200]
+    monkeypatch.setattr(Walk, "visits", lambda *given: walks.append(1) or visits(*given))
+    for served in (model, model.fold_in(table)):
+        for found in (predict_all(served, table.shape), served.scorer.score_users(np.arange(200))):
+            assert_allclose(found, expected, atol=1e-5 * expected.max())
+    assert len(walks) == 4 * 2  # 20 items make two panels

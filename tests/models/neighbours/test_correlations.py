@@ -69,6 +69,39 @@ def test_both_routes_sum_over_the_k_best(table, k, sign, threads):
     assert_allclose(similarity.column_sums(everyone, rows_of(table), k, sign), expected)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("k", [1, 4, 10**12])
+def test_dense_tables_give_the_same_sums(table, k, sign, threads, monkeypatch):
+    table = np.vstack([table, table[:20], 2 * table[:20]])
+    whole, pool = Correlations(rows_of(table), 2, 3.0), np.arange(1, len(table), 2)
+    similarities = whole, whole.among(pool), whole.masked(pool), whole.for_new_rows(rows_of(-table))
+    rows = np.arange(len(table))[::-1]
+
+    def sums():
+        return [each.column_sums(rows, each.candidates, k, sign) for each in similarities]
+
+    expected, module = sums(), "consistent_core.models.neighbours.correlations"
+    threads(3)
+    monkeypatch.setattr(f"{module}.dense_steps", lambda *_: (-np.inf, 0))
+    monkeypatch.delattr(f"{module}.kernels.sum_best_members")
+    monkeypatch.delattr(f"{module}.kernels.sum_first_in_columns")
+    assert_allclose(sums(), expected, atol=1e-12)
+
+
+def test_a_large_full_table_is_not_walked_cell_by_cell(monkeypatch):
+    model, users = cc.UserKNN().fit(stars(3000, 60, 0.8)), np.arange(3000)
+    expected = model.predict(users[:50], users[:50] % 60)
+    monkeypatch.delattr("consistent_core.kernels.correlations.sum_best_members")
+    assert_allclose(model.predict(users, users % 60)[:50], expected)
+
+
+@pytest.mark.parametrize("build", [cc.UserKNN, cc.GraphConvolution, cc.PageRank])
+def test_a_job_that_would_take_too_long_is_refused(build, monkeypatch):
+    monkeypatch.setattr("consistent_core.runtime.effort._STEPS_PER_THREAD", 1)
+    with pytest.raises(cc.TooLargeError, match=r"billion steps.*factor model"):
+        build().fit(stars()).predict(*all_pairs((40, 30)))
+
+
 def test_rounding_errors_move_no_weight():
     table = np.array(
         [[1, -1, 0, 0], [1, 0, -1, 0], [0, 0, 1, -1], [2, -2, 0, 0], [0, 0, 0, 0], [3, 3, 3, 3]]
