@@ -20,6 +20,14 @@ def pagerank(data):
     yield from _walks(data.ratings)
 
 
+@case("dense-tables", ["dense"])
+def dense_tables(data):
+    """Fit and predict, for the models whose cost can grow with the square of the users."""
+    train = cc.Ratings.from_triples(*data.train)
+    for model in (PageRank(), cc.UserKNN(), GraphConvolution()):
+        yield Entrant(type(model).__name__, lambda m=model: m.fit(train).predict(*data.test[:2]))
+
+
 @case("pagerank-side-graphs", ["flixster"])
 def pagerank_with_side_graphs(data):
     ratings, graphs = data.ratings, _side_graphs(data).values()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 import subprocess
 import sys
 
@@ -74,3 +75,11 @@ def test_nohup_is_respected(folder):
 os.fsync = lambda _: signal.raise_signal(signal.SIGHUP)"""
     assert shell(f"{FIT} -o m.model", stop) == (0, "")
     assert cc.load(folder / "m.model").ratings.shape == (40, 30)
+
+
+@pytest.mark.parametrize("source", ["r.csv", "- < r.csv"])
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_a_model_is_as_private_as_its_ratings(folder, source, mode):
+    (folder / "r.csv").chmod(mode)
+    assert shell(f"fit {source} --model fill -o m.model") == (0, "")
+    assert stat.S_IMODE((folder / "m.model").stat().st_mode) == mode
