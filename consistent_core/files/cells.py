@@ -1,23 +1,21 @@
 """From the cells of a column to ids and to numbers."""
 
-import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from unicodedata import normalize
 
 import numpy as np
 
-from consistent_core.data.ids import Ids, factorize, id_array, sort_codes
+from consistent_core.data.ids import Ids, factorize, sort_codes
 from consistent_core.data.ratings import LARGEST_RATING
 from consistent_core.errors import InputError
-from consistent_core.files.rows import is_number, shortened
-from consistent_core.files.sheets import Coded, Column, blank_cells
+from consistent_core.files.options import Reading, option
+from consistent_core.files.rows import MISSING_MARKS, is_number, shortened
+from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.runtime.arrays import Array
 
 Complaint = Callable[[int, str], InputError]
 """Makes the error for a problem in a row."""
-
-MISSING_MARKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\u2013", "?"}
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 _SWALLOWED_ROW = re.compile(r"([,;\t|]|::).*\1.*\n")
@@ -27,63 +25,45 @@ _GROUPED = {
 }
 
 
+def read_columns(
+    sheet: Sheet, ids: Mapping[int, str], numbers: Sequence[int] = (), texts: Sequence[int] = ()
+) -> dict[int, Array]:
+    """Columns by position: ids of the axis named, numbers with NaN for blanks, and texts."""
+    kinds = (
+        dict.fromkeys(texts, "text") | dict.fromkeys(numbers, "number") | dict.fromkeys(ids, "id")
+    )
+    arrays = {}
+    for k, column in zip(kinds, sheet.read(kinds), strict=True):
+        if k in ids:
+            distinct, codes = as_ids(column, ids[k], sheet.error, sheet.is_typed)
+            arrays[k] = distinct.values[codes]
+        elif k in numbers:
+            arrays[k] = as_numbers(column, sheet.label(k), sheet.error, sheet.reading, blanks=True)
+        elif isinstance(column, Coded):
+            arrays[k] = np.array(column.texts, object)[column.codes]
+    return arrays
+
+
 def as_ids(column: Column, axis: str, complain: Complaint, typed: bool) -> tuple[Ids, Array]:
     """The sorted ids, and each row's position among them.
 
     Unless the file is `typed`, text becomes integers if every id is one written plainly.
     """
-    if (blank := blank_cells(column)) is not None:
-        raise complain(int(blank.argmax()), f"the {axis} id is missing")
     if not isinstance(column, Coded):
+        if np.ma.is_masked(column):
+            raise complain(int(np.ma.getmask(column).argmax()), f"the {axis} id is missing")
         return factorize(np.ma.getdata(column), axis)
+    if "" in column.texts:
+        raise complain(column.first_row(""), f"the {axis} id is missing")
     if not typed:
         if (integers := _all_integers(column.texts)) is not None:
             return sort_codes(integers, column.codes, axis)
         for text in column.texts:
             if "\n" in text and _SWALLOWED_ROW.search(text):
                 raise complain(column.first_row(text), "a stray quote joins several rows into one")
-        if spellings := _other_spellings(column.texts, column.texts):
+        if spellings := other_spellings(column.texts, column.texts):
             column = column.renamed(spellings.get(text, text) for text in column.texts)
     return sort_codes(np.array(column.texts, object), column.codes, axis)
-
-
-def matching(values: Array, known: Ids) -> Array:
-    """Distinct ids from another file, in the type and the spelling of `known`.
-
-    Text that is no integer cannot be among known integers. It gets an integer that is in neither,
-    drawn from the text, so that it stands for the same id in every file.
-    """
-    if values.dtype != object:
-        return values.astype(str).astype(object) if known.are_text else values
-    texts = values.tolist()
-    if known.are_text:
-        spellings = _other_spellings(values[known.positions(values) < 0], known.values)
-        present = set(texts) if spellings else set()
-        spellings = {old: new for old, new in spellings.items() if new not in present}
-        return np.array([spellings.get(t, t) for t in texts], object) if spellings else values
-    limits = np.iinfo(known.values.dtype)
-    integers = [_integer(text, limits) for text in texts]
-    taken = {*integers, *known.values.tolist()}
-
-    def stand_in(text: str) -> int:
-        number = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
-        while number in taken:
-            number -= 1
-        taken.add(number)
-        return number
-
-    pairs = zip(texts, integers, strict=True)
-    return id_array([stand_in(text) if k is None else k for text, k in pairs], known.axis)
-
-
-def are_known(texts: list[str], known: Ids) -> Array:
-    """Which of these cells are ids in `known`."""
-    if known.are_text:
-        return known.positions(np.array(texts, object)) >= 0
-    limits = np.iinfo(known.values.dtype)
-    integers = [_integer(text, limits) for text in texts]
-    found = known.positions([k or 0 for k in integers]) >= 0
-    return found & np.array([k is not None for k in integers], bool)
 
 
 def _all_integers(texts: list[str]) -> list[int] | None:
@@ -95,7 +75,7 @@ def _all_integers(texts: list[str]) -> list[int] | None:
     return integers if low >= -(2**63) and high < (2**63 if low < 0 else 2**64) else None
 
 
-def _other_spellings(texts: Iterable[str], among: Iterable[str]) -> dict[str, str]:
+def other_spellings(texts: Iterable[str], among: Iterable[str]) -> dict[str, str]:
     """Those texts that `among` has with accents joined or apart, as macOS saves them."""
     accented = [text for text in texts if not text.isascii()]
     if not accented:
@@ -105,27 +85,33 @@ def _other_spellings(texts: Iterable[str], among: Iterable[str]) -> dict[str, st
     return {old: new for old, new in spellings if old != new}
 
 
-def _integer(text: str, limits: np.iinfo) -> int | None:
-    plain = _PLAIN_INTEGER.fullmatch(text) and limits.min <= int(text) <= limits.max
-    return int(text) if plain else None
-
-
-def as_numbers(column: Column, what: str, complain: Complaint, decimal: str | None = None) -> Array:
-    """Finite float64 numbers, whose decimal mark is `decimal`, or whichever the cells show."""
+def as_numbers(
+    column: Column, what: str, complain: Complaint, reading: Reading, blanks: bool = False
+) -> Array:
+    """Float64 numbers, with NaN for what is given as missing and, if allowed, for `blanks`."""
+    marks = {*reading.missing, *(MISSING_MARKS if blanks else ())}
     if isinstance(column, Coded):
-        mark = decimal or _decimal_mark(column, complain)
-        distinct = [_number(text, mark, either=decimal is None) for text in column.texts]
-        numbers = np.array(distinct, np.float64)[column.codes]
+        mark = reading.decimal or _decimal_mark(column, complain)
+        distinct = np.array([_number(text, mark, not reading.decimal) for text in column.texts])
+        distinct[np.isnan(distinct)] = np.inf
+        distinct[[text.strip().casefold() in marks for text in column.texts]] = np.nan
+        numbers = distinct[column.codes]
     else:
         numbers = np.ma.filled(column, np.nan)
-    if numbers.size and not max(numbers.max(), -numbers.min()) <= LARGEST_RATING:
-        row = int(np.argmin(np.abs(numbers) <= LARGEST_RATING))
-        problem = f"the {what} is missing or is not a finite number"
+        if not marks & MISSING_MARKS and np.isnan(numbers.sum()):
+            numbers = np.where(np.isnan(numbers), np.inf, numbers)
+    if codes := [_number(text, ".", True) for text in reading.missing if is_number(text)]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    if numbers.size and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > LARGEST_RATING:
+        row = int(np.argmax(np.abs(numbers) > LARGEST_RATING))
+        text = column.texts[column.codes[row]] if isinstance(column, Coded) else ""
+        problem = f"{shortened(text)} is not" if text else "is missing or is not"
+        problem += f" a finite number; {option('missing', text[:40])} leaves such cells out"
         if np.isfinite(numbers[row]):
-            problem = f"the {what} is beyond the limit of {LARGEST_RATING:g}"
-        elif isinstance(column, Coded) and (text := column.texts[column.codes[row]]):
-            problem = f"the {what} {shortened(text)} is not a finite number"
-        raise complain(row, problem)
+            problem = f"is beyond the limit of {LARGEST_RATING:g}"
+        elif re.search(r"\d|\u2605", text):  # a number in disguise must not be dropped
+            problem = f"{shortened(text)} is not a finite number, plainly written"
+        raise complain(row, f"the {what} {problem}")
     return numbers
 
 
@@ -147,8 +133,7 @@ def _decimal_mark(column: Coded, complain: Complaint) -> str:
         raise complain(
             row,
             f"{column.texts[column.codes[row]]!r} may have a decimal mark or a thousands "
-            "separator: give the decimal mark as decimal=',' or '.' (--decimal on the "
-            "command line)",
+            f"separator: give the decimal mark, a comma or a point, as {option('decimal')}",
         )
     return "."
 

@@ -1,21 +1,28 @@
 """Reading a file of ratings, whatever its format."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from consistent_core.data.ids import sort_codes
-from consistent_core.data.ratings import DUPLICATE_RULES, Ratings
-from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
-from consistent_core.files.cells import matching
-from consistent_core.files.layout import checked_delimiter
-from consistent_core.files.matrices import read_matrix_market, read_npz
-from consistent_core.files.roles import Choice, find_columns
-from consistent_core.files.sources import FilePath, opened
-from consistent_core.files.triples import read_parquet_triples, read_text_triples
-from consistent_core.files.wide import read_wide_parquet, read_wide_text
+from consistent_core.data.ids import factorize
+from consistent_core.data.ratings import Ratings, duplicate_rule
+from consistent_core.errors import InputError, InputTypeError
+from consistent_core.files.accounts import Account
+from consistent_core.files.cells import as_numbers
+from consistent_core.files.layout import ratings_layout
+from consistent_core.files.matching import Tell, matching
+from consistent_core.files.matrices import Matrix
+from consistent_core.files.options import Choice, Reading, option
+from consistent_core.files.scales import check_scale
+from consistent_core.files.sheets import Sheet
+from consistent_core.files.sources import FilePath
+from consistent_core.files.tables import open_table
+from consistent_core.files.triples import read_triples
+from consistent_core.files.wide import read_wide
 
 
 def read_ratings(
@@ -23,84 +30,115 @@ def read_ratings(
     user: Choice = None,
     item: Choice = None,
     rating: Choice = None,
-    duplicates: str = "raise",
+    duplicates: str | None = None,
     wide: bool = False,
     encoding: str | None = None,
     *,
+    time: Choice = None,
+    missing: Any = None,
+    scale: Sequence[float] | None = None,
+    skip: Any = None,
+    sheet: str | None = None,
     delimiter: str | None = None,
     header: int | None = None,
     decimal: str | None = None,
     like: Ratings | None = None,
     new_users: bool = False,
 ) -> Ratings:
-    """Ratings from delimited text, Parquet, Matrix Market or `.npz`, gzipped or not.
+    """Ratings or events from text, JSON Lines, Parquet, a workbook, Matrix Market or `.npz`.
 
-    `path` may be a pipe, or "-" for standard input. `user`, `item` and `rating` choose columns by
-    name, or by position from 0. A `wide` table has a row for each user and a column for each item.
-    A repeated pair is an error, unless `duplicates` is "last" or "mean". Ids stay as typed: they
-    are integers only if every one in the column is an integer written plainly.
+    Ids stay as typed. Where a file is ambiguous, the error names the option that settles it.
 
-    The `encoding`, `delimiter`, `header` (its line number, or 0 for none) and `decimal` mark are
-    found from the file. Where that is ambiguous, the error names the one to give.
-
-    With `like`, ids take the types that they have in those ratings, so that the two match. Text
-    that cannot be one of their integers becomes an integer that they do not use. With `new_users`
-    as well, as for `fold_in`, this goes for the items only.
+    Parameters
+    ----------
+    path : str or path
+        A file, which may be gzipped or zipped; a folder of parts; a pipe; or "-" for stdin.
+    user, item, rating, time : str or int, default=None
+        A column's name, or its position from 0. Times are read only if named. `rating=False`
+        reads events, and `user=False` numbers the rows of a wide table.
+    duplicates : {"raise", "last", "mean", "sum", "count"}, default=None
+        For a repeated pair. By default events are counted, and ratings are refused.
+    wide : bool, default=False
+        Whether the table has a row for each user and a column for each item.
+    encoding : str, default=None
+        The codec of a text that is neither UTF-8 nor starts with a byte-order mark.
+    missing : number, str or a list of them, default=None
+        Values that stand for no rating, such as 99, "abstain" or "".
+    scale : (low, high), default=None
+        The lowest and the highest rating. Without it, a value far from the others is refused.
+    skip : str, int or a list of them, default=None
+        Columns to leave out.
+    sheet : str, default=None
+        The sheet to read, in a workbook that has several.
+    delimiter, header, decimal : str, int and str, default=None
+        The text between cells, the header's line number (0 for none), and "." or ",".
+    like : Ratings, default=None
+        Ids take the types that they have there. Text that cannot be one of its integers becomes
+        an integer that it does not use.
+    new_users : bool, default=False
+        As for `fold_in`: users stay as typed, and a header without one means one newcomer.
     """
-    check_choice("duplicates", duplicates, DUPLICATE_RULES)
-    delimiter = None if delimiter is None else checked_delimiter(delimiter)
-    header = None if header is None else check_count("header", header, least=0)
-    decimal = None if decimal is None else check_choice("decimal", decimal, (".", ","))
+    duplicate_rule(duplicates)
     if like is not None and not isinstance(like, Ratings):
         raise InputTypeError(f"like must be Ratings, not {type(like).__name__}")
-    if wide and (item is not None or rating is not None):
+    reading = Reading(encoding, delimiter, header, decimal, sheet, bool(wide), missing, scale, skip)
+    choices = {"user": user, "item": item, "rating": rating, "time": time}
+    table = open_table(path, reading, partial(ratings_layout, names=choices.values()))
+    return ratings_of(table, choices, duplicates, like, new_users)[0]
+
+
+def ratings_of(
+    table: Sheet | Matrix,
+    choices: Mapping[str, Choice],
+    duplicates: str | None = None,
+    like: Ratings | None = None,
+    new_users: bool = False,
+    tell: Tell | None = None,
+) -> tuple[Ratings, Account]:
+    """The ratings in an open table, whose columns are chosen by role, and what to say of them."""
+    given = [role for role, choice in choices.items() if choice is not None]
+    if isinstance(table, Matrix):
+        if given:
+            raise InputError(f"{table.name} holds a matrix, which has no {given[0]} column")
+        ratings, account = _from_matrix(table, duplicates), Account()
+    elif not table.reading.wide:
+        ratings, account = read_triples(table, choices, duplicates, like, new_users)
+    elif extra := [option(role) for role in given if role != "user"]:
         raise InputError(
-            "a wide table (wide=True, --wide) has no item or rating column: leave out item= and "
-            "rating= (--item-column and --rating-column)"
+            f"a wide table has no item or rating column, nor times: leave out {extra[0]}"
         )
-    choices = {"user": user, "item": item, "rating": rating}
-    with opened(path) as source:
-        match source.format, bool(wide):
-            case "npz", _:
-                ratings = _from_arrays(source.name, read_npz(source), choices, duplicates)
-            case "mtx", _:
-                matrix = read_matrix_market(source, encoding)
-                ratings = _from_arrays(source.name, matrix, choices, duplicates)
-            case "parquet", True:
-                ratings = read_wide_parquet(source, user, duplicates)
-            case "parquet", False:
-                ratings = read_parquet_triples(source, choices, duplicates, decimal)
-            case _, True:
-                source.decode(encoding)
-                ratings = read_wide_text(source, user, duplicates, delimiter, header, decimal)
-            case _:
-                source.decode(encoding)
-                ratings = read_text_triples(source, choices, duplicates, delimiter, header, decimal)
-    return ratings if like is None else _with_id_types(ratings, like, new_users)
-
-
-def _from_arrays(name: str, data: Any, choices: Mapping[str, Choice], duplicates: str) -> Ratings:
-    if isinstance(data, dict) and len(data) != 1:
-        names = list(data)
-        columns = find_columns(name, names, range(len(names)), choices)
-        users, items, values = (data[names[k]] for k in columns)
-        return Ratings.from_triples(users, items, values, duplicates)
-    if any(choice is not None for choice in choices.values()):
-        raise InputError(f"{name} holds a matrix, which has no user, item or rating column")
-    if scipy.sparse.issparse(data):
-        return Ratings.from_sparse(data, duplicates)
-    return Ratings.from_dense(data.popitem()[1] if isinstance(data, dict) else data)
-
-
-def _with_id_types(ratings: Ratings, like: Ratings, new_users: bool) -> Ratings:
-    users = ratings.user_ids if new_users else matching(ratings.user_ids, like.users)
-    items = matching(ratings.item_ids, like.items)
+    else:
+        ratings, account = read_wide(table, choices.get("user"), duplicates)
+    if like is None:
+        return ratings, account
+    users = ratings.user_ids if new_users else matching(ratings.user_ids, like.users, tell)
+    items = matching(ratings.item_ids, like.items, tell)
     if users is ratings.user_ids and items is ratings.item_ids:
-        return ratings
-    cells = ratings.by_user
-    return Ratings.from_codes(
-        *sort_codes(users, cells.row_positions().astype(np.uint32), "user"),
-        *sort_codes(items, cells.indices.copy(), "item"),
-        cells.values,
-        "raise",
+        return ratings, account
+    cells, (user_ids, rows), (item_ids, columns) = (
+        ratings.by_user,
+        factorize(users, "user"),
+        factorize(items, "item"),
     )
+    codes = user_ids, rows[cells.row_positions()], item_ids, columns[cells.indices]
+    rule = "sum" if ratings.are_events else duplicates
+    matched = Ratings.from_codes(*codes, cells.values, rule, ratings.times)
+    return replace(matched, are_events=ratings.are_events), account
+
+
+def _from_matrix(matrix: Matrix, duplicates: str | None) -> Ratings:
+    sparse = scipy.sparse.issparse(matrix.cells)
+    ratings = (
+        Ratings.from_sparse(matrix.cells, duplicates)
+        if sparse
+        else Ratings.from_dense(matrix.cells)
+    )
+
+    def complain(cell: int, problem: str) -> InputError:
+        return InputError(f"{matrix.name}, {ratings.describe_cell(cell)}: {problem}")
+
+    values = as_numbers(ratings.by_user.values, "rating", complain, matrix.reading)
+    check_scale(values, complain, matrix.reading.scale, ratings.by_user.row_positions())
+    if not (kept := ~np.isnan(values)).any():
+        raise InputError(f"there are no ratings in {matrix.name}: all are missing")
+    return ratings if kept.all() else ratings.subset(kept)

@@ -1,100 +1,164 @@
-"""Which column of a file holds what."""
+"""Which column holds what in a file with a row for each rating, or else what to ask."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Integral
+import re
+from collections.abc import Mapping
 
-from consistent_core.data.columns import plain_name, roles_by_name
+from consistent_core.data.columns import ROLES, find_roles, is_label_name, roles_by_name
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
+from consistent_core.files.dates import looks_like_times
+from consistent_core.files.matching import are_known
+from consistent_core.files.options import Choice, option
+from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, largest_size, listed
+from consistent_core.files.sheets import Sheet
 
-Choice = str | int | None
-"""A column's name, its position from 0, or None to find it."""
-
-_TIMES = {"timestamp", "time", "date", "datetime"}
-_SHOWN_NAMES = 12
-
-
-def option(role: str) -> str:
-    return f"{role}= (--{role}-column on the command line)"
-
-
-def named_columns(names: Sequence[str], choices: Mapping[str, Choice]) -> dict[str, int]:
-    """The roles that `names` settle: by the caller's name for a role, or else by a usual one."""
-    usual, found = roles_by_name(names), {}
-    for role, choice in choices.items():
-        if isinstance(choice, str):
-            matches = [k for k, name in enumerate(names) if name == choice] or [
-                k for k, name in enumerate(names) if name and plain_name(name) == plain_name(choice)
-            ]
-            if len(matches) == 1:
-                found[role] = matches[0]
-    chosen = set(found.values())
-    return {role: k for role, k in usual.items() if role in choices and k not in chosen} | found
+_PERSON = re.compile(r"name|e-?mail|who|account|login", re.I)
+_FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
+_WIDE = f"{option('wide', True)} for a table with a column for each item"
+_EVENTS = f"{option('rating', False)} if each row is an event, such as a click"
 
 
 def find_columns(
-    name: str, header: Sequence[str], used: Sequence[int], choices: Mapping[str, Choice]
-) -> list[int]:
-    """The position of each role in `choices`. `used` are the columns that are not blank."""
-    named, found = named_columns(header, choices), {}
-    for role, choice in choices.items():
-        if choice is not None:
-            found[role] = chosen_column(name, header, max(used, default=-1), role, choice)
-    if len(set(found.values())) < len(found):
-        raise InputError(f"{' and '.join(found)} must be different columns of {name}")
-    found |= {r: k for r, k in named.items() if r not in found and k not in found.values()}
-    missing = [role for role in choices if role not in found]
-    others = [k for k in used if k not in found.values()]
-    if header:
-        others = [k for k in others if plain_name(header[k]) not in _TIMES]
-    if missing and (len(others) < len(missing) or (header and len(others) > len(missing))):
-        raise _unclear(name, header, len(used), missing, "rating" in choices)
-    return [found[role] if role in found else others.pop(0) for role in choices]
-
-
-def chosen_column(name: str, header: Sequence[str], last: int, role: str, choice: Choice) -> int:
-    if isinstance(choice, str):
-        column = named_columns(header, {role: choice}).get(role)
-        if header and column is not None and plain_name(header[column]) == plain_name(choice):
-            return column
-        if not (choice.isascii() and choice.isdigit()):
-            columns = f"its columns are {_listed(header)}" if header else "it has no header"
+    sheet: Sheet,
+    choices: Mapping[str, Choice],
+    like: Ratings | None = None,
+    new_users: bool = False,
+) -> dict[str, int]:
+    """The position of each role. Events have no rating, and one newcomer has no user."""
+    absent = [role for role in ("user", "rating") if is_none(sheet, choices.get(role))]
+    if "user" in absent and not new_users:
+        raise InputError(
+            f"only a wide table, or a newcomer's ratings, can have {option('user', False)}"
+        )
+    given = {r: c for r, c in choices.items() if c is not None and r not in absent}
+    chosen = {role: sheet.column(choice, option(role)) for role, choice in given.items()}
+    if len(set(chosen.values())) < len(chosen):
+        raise InputError(f"{' and '.join(chosen)} must be different columns of {sheet.name}")
+    roles = [role for role in ROLES if role not in absent]
+    if not sheet.header:
+        left = [k for k in sheet.used if k not in chosen.values()]
+        found = dict(zip((r for r in roles if r not in chosen), left, strict=False)) | chosen
+        unclear = [role for role in roles if role not in found and role != "rating"]
+        if (
+            new_users
+            and len(found) - ("time" in found) == 2
+            and not (absent or (like and like.are_events))
+        ):
             raise InputError(
-                f"{name} has no single column {choice!r} for {option(role)}: {columns}; a position "
-                "from 0 works too"
+                f"cannot tell what the two columns of {sheet.name} hold: head them item and rating "
+                "for one newcomer, or user and item for events"
             )
-    elif isinstance(choice, bool) or not isinstance(choice, Integral):
-        raise InputError(f"{role} must be a column's name or position, not {choice!r}")
-    if not 0 <= int(choice) <= last:
-        raise InputError(f"{name} has no column {choice} for {option(role)}: they are 0 to {last}")
-    return int(choice)
-
-
-def _unclear(
-    name: str, header: Sequence[str], count: int, missing: list[str], ratings: bool
-) -> InputError:
-    roles = ", ".join([*missing[:-2], " and ".join(missing[-2:])])
-    if header:
-        problem = f"cannot tell which of the columns {_listed(header)} of {name} hold the {roles}"
     else:
-        problem = (
-            f"found only {count} column{'s' * (count != 1)} in {name}, too few for the {roles}"
-        )
-    if not ratings:
-        return InputError(f"{problem}: head them {' and '.join(map(repr, missing))}")
-    if count < 3:
+        found, unclear = find_roles(sheet.header, chosen, roles, sheet.used)
+        if new_users and "user" not in chosen and (own := _newcomer(sheet, chosen, roles, like)):
+            found, unclear = own, []
+    if unclear:
+        raise _unclear(sheet, unclear)
+    sure = {*chosen, *(r for r, k in roles_by_name(sheet.header).items() if found.get(r) == k)}
+    if "rating" not in sure and found.get("rating") in sheet.index:
+        del found["rating"]
+    _check_guesses(sheet, found, found.keys() - sure)
+    return found
+
+
+def is_none(sheet: Sheet, choice: Choice) -> bool:
+    return choice is False or (choice == "none" and "none" not in sheet.header)
+
+
+def _newcomer(
+    sheet: Sheet, chosen: dict[str, int], roles: list[str], like: Ratings | None
+) -> dict[str, int] | None:
+    """The columns of a file whose header has an item and a rating, but no user."""
+    found = {r: k for r, k in roles_by_name(sheet.header).items() if r in roles} | chosen
+    if "user" in found or ("rating" in roles and "rating" not in found):
+        return None
+    left = [k for k in sheet.used if k not in found.values()]
+    if like is not None and "item" not in chosen:
+        fitting = [k for k in left if 2 * are_known(sheet.sample[k], like.items).mean() > 1]
+        named = "item" in found and are_known(sheet.sample[found["item"]], like.items).any()
+        if len(fitting) == 1 and not named:
+            found["item"] = fitting[0]
+    if "item" not in found:
+        return {**found, "item": left[0]} if len(left) == 1 else None
+    # Another column may yet name several people.
+    others = [k for k in left if k != found["item"] and not roles_by_name([sheet.header[k]])]
+    by_position, _ = find_roles(sheet.header, found, roles, sheet.used)
+    if by_position.get("user", found["item"]) < found["item"]:
+        return by_position
+    for k in others if "user" in roles else ():
+        name = sheet.header[k]
+        if _PERSON.search(name) or (is_label_name(name) and name.casefold().endswith("id")):
+            raise InputError(
+                f"cannot tell if the column {name!r} of {sheet.name} names users: head it user if "
+                "so, and remove it if these are one person's ratings"
+            )
+    return found
+
+
+def _unclear(sheet: Sheet, roles: list[str]) -> InputError:
+    if len(sheet.used) < 2:
         return InputError(
-            f"{problem}: ratings need three; if its delimiter is unusual, give it as delimiter= "
-            "(--delimiter on the command line)"
+            f"found only one column in {sheet.name}, so it is not a table with a rating on each "
+            f"row; if its delimiter is unusual, give it as {option('delimiter')}"
         )
-    arguments, flags = (
-        ", ".join(form % role for role in missing) for form in ("%s=", "--%s-column")
-    )
+    options = [option(role) for role in roles]
+    options += [f"or give {_EVENTS}"] if roles == ["rating"] else [f"or give {_WIDE}"]
+    if roles != ["rating"] and (len(sheet.used) == 2 or "item" in roles_by_name(sheet.header)):
+        options[-1] = "unless this is not a table of who rated what"
+    columns = listed([sheet.label(k) for k in sheet.used])
     return InputError(
-        f"{problem}: name them with {arguments} ({flags} on the command line), or use wide=True "
-        "(--wide) for a table with a column for each item"
+        f"cannot tell which of the columns {columns} of {sheet.name} hold the "
+        f"{' and '.join(roles)}: name them with {', '.join(options)}"
     )
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = [repr(name[:40]) for name in names[:_SHOWN_NAMES]]
-    return ", ".join(shown + ["..."] * (len(names) > _SHOWN_NAMES))
+def _check_guesses(sheet: Sheet, found: dict[str, int], guessed: set[str]) -> None:
+    """Refuse a column that got its role by position alone, if its cells speak against it."""
+    cells = {role: list(filter(None, sheet.sample[found[role]])) for role in guessed}
+    spare, (item, rating) = len(sheet.used) - len(found), map(cells.get, ROLES[1:])
+
+    def doubt(role: str, problem: str) -> InputError:
+        return InputError(f"{sheet.name}: {sheet.label(found[role])} {problem}")
+
+    if item and rating and not sheet.header and spare > 1 and _on_one_scale(sheet, found["item"]):
+        raise doubt("item", f"looks like ratings; give {_WIDE}, or {option('item', found['item'])}")
+    if item and "rating" not in found and any(map(_FRACTION.fullmatch, item)):
+        keep = option("item", found["item"])
+        raise doubt("item", f"holds fractions: ratings need a user and an item, or give {keep}")
+    if rating and looks_like_times(rating):
+        use, keep = option("time", found["rating"]), option("rating", found["rating"])
+        advice = f"if the rows are events, give {use} or {option('rating', False)}; if not, {keep}"
+        raise doubt("rating", f"looks like times; {advice}")
+    marks = {*MISSING_MARKS, *sheet.reading.missing}
+    words = [
+        cell for cell in rating or () if not re.search(r"\d", cell) and cell.casefold() not in marks
+    ]
+    if (
+        rating
+        and len(words) == len(rating) > 1
+        and not set(words) <= {"true", "false", "True", "False"}
+    ):
+        raise doubt(
+            "rating",
+            f"holds text, such as {words[0][:40]!r}: name the column of numbers with "
+            f"{option('rating')}, or give {_EVENTS}",
+        )
+
+
+def check_users(sheet: Sheet, found: dict[str, int], like: Ratings | None) -> None:
+    """Refuse row numbers for users, where they would push the items into the ratings' place."""
+    users, rating = sheet.sample[found["user"]], sheet.sample[found.get("rating", 0)]
+    after = next((sheet.sample[k] for k in sheet.used if k > max(found.values())), [""])
+    shifted = all(map(is_number, after)) and not looks_like_times(after)
+    shifted = shifted or (len(set(rating)) > 11 and all(map(str.isdecimal, rating)))
+    if shifted and is_running(users) and not (like and are_known(users, like.users).all()):
+        skip, keep = option("skip", found["user"]), option("user", found["user"])
+        problem = f"counts the rows; give {skip}, or {keep} if it holds the users"
+        raise InputError(f"{sheet.name}: {sheet.label(found['user'])} {problem}")
+
+
+def _on_one_scale(sheet: Sheet, first: int) -> bool:
+    """Whether the columns from `first` on hold small numbers, and those after it span its own."""
+    own, rest = sheet.sample[first], [c for k in sheet.used if k > first for c in sheet.sample[k]]
+    numeric = all(is_number(cell) or cell.casefold() in MISSING_MARKS for cell in own + rest)
+    return numeric and largest_size(own) <= largest_size(rest) < 1000

@@ -1,14 +1,28 @@
-"""Columns of a file, fetched through DuckDB as numbers or as codes into their distinct texts."""
+"""A table in any format, whose columns come as numbers or as codes into their distinct texts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from consistent_core.data.columns import plain_name, roles_by_name
+from consistent_core.data.times import as_times
 from consistent_core.errors import InputError
+from consistent_core.files.arrow import to_numbers
+from consistent_core.files.options import Choice, Reading, option
+from consistent_core.files.rows import listed
 from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import run_tasks
+
+Kinds = Mapping[int, str]
+"""What to read each column as: "id", "number", "time" or "text"."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +37,9 @@ class Coded:
 
     def __getitem__(self, keep: Array) -> "Coded":
         """The rows where `keep`, with only the texts that they hold."""
-        codes = self.codes[keep]
-        used = np.zeros(len(self.texts), bool)
+        codes, used = self.codes[keep], np.zeros(len(self.texts), bool)
         used[codes] = True
-        texts = [text for text, stays in zip(self.texts, used.tolist(), strict=True) if stays]
-        return Coded(texts, (used.cumsum() - 1).astype(np.uint32)[codes])
+        return Coded(list(compress(self.texts, used)), (used.cumsum() - 1).astype(np.uint32)[codes])
 
     def renamed(self, texts: Iterable[str]) -> "Coded":
         """The column with another text for each of its own. Equal ones merge."""
@@ -46,53 +58,118 @@ class Sheet(ABC):
     """The rows of data in a file."""
 
     name: str
+    reading: Reading
     header: list[str]  # empty if there is none
-    width: int
-    used: list[int]  # the columns that hold data
-    is_typed: bool  # whether the file tells text from integers
+    sample: list[list[str]]  # the first cells of each column, as text
+    is_typed = True  # whether the file tells text from integers
+    quoted_spaces: set[str]  # if it does not, the cells that keep the spaces around them
+    index: Sequence[int] = ()  # the columns that pandas saved as the rows' labels
+    layout: Any = None  # of a text
+    last_is_text = False  # if so, a text's surplus cells belong to its last column
 
     @abstractmethod
-    def read(
-        self, ids: Sequence[int], numbers: Sequence[int] = (), texts: Sequence[int] = ()
-    ) -> list[Column]:
-        """The columns at these positions: those of ids, then of numbers, then of texts."""
+    def chunks(self, kinds: Kinds) -> list[list[Any]]:
+        """Each of these columns as Arrow arrays, which need not be of one type."""
 
-    @abstractmethod
     def place(self, row: int) -> str:
         """Where a row is, for messages."""
+        return f"{self.name}, row {row + 1:,}"
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.name}, {self.place(row)}: {problem}")
+        return InputError(f"{self.place(row)}: {problem}")
+
+    def read(self, kinds: Kinds) -> list[Column]:
+        """These columns, in one pass over the file."""
+        chunks, wanted = self.chunks(kinds), list(kinds.items())
+
+        def gather(k: int) -> Column:
+            parts, chunks[k] = chunks[k], []  # frees each column's parts as soon as they are joined
+            try:
+                column = _joined(parts, wanted[k][1])
+            except pa.ArrowException:
+                label = self.label(wanted[k][0])
+                raise InputError(f"{label} of {self.name} holds neither numbers nor text") from None
+            if self.is_typed or not isinstance(column, Coded):
+                return column
+            texts = [text if text in self.quoted_spaces else text.strip() for text in column.texts]
+            return column if texts == column.texts else column.renamed(texts)
+
+        return run_tasks(gather, range(len(chunks)))
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The columns that are neither blank nor skipped."""
+        names, strict = self.header or [""] * len(self.sample), self.reading.strict
+        skips = (
+            self.column(c, option("skip")) if strict else self.find(c) for c in self.reading.skip
+        )
+        skipped = set(skips).difference(() if strict else roles_by_name(names).values())
+        return [
+            k for k, name in enumerate(names) if k not in skipped and any([name, *self.sample[k]])
+        ]
+
+    def label(self, column: int) -> str:
+        return self.header[column] if self.header and self.header[column] else f"column {column}"
+
+    def find(self, choice: Choice) -> int | None:
+        """The column of this name, or at this position."""
+        if isinstance(choice, bool) or not isinstance(choice, str | Integral):
+            raise InputError(f"expected a column's name or position, not {choice!r}")
+        column = named(self.header, choice) if isinstance(choice, str) else None
+        if column is None and str(choice).isdecimal() and int(choice) < len(self.sample):
+            return int(choice)
+        return column
+
+    def column(self, choice: Choice, flag: str) -> int:
+        """Like `find`, but an absent column is an error that names the option `flag`."""
+        if (column := self.find(choice)) is None:
+            names = f"its columns are {listed(self.header)}" if self.header else "it has no header"
+            raise InputError(
+                f"{self.name} has no column {choice!r} for {flag}, or more than one: {names}; a "
+                f"position from 0 to {len(self.sample) - 1} works too"
+            )
+        return column
 
 
-def blank_cells(column: Column) -> Array | None:
-    """Which cells are blank, or None if none is."""
-    if isinstance(column, Coded):
-        return column.codes == column.texts.index("") if "" in column.texts else None
-    return np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
-
-
-def fetch(connection: Any, source: str, cells: Sequence[tuple[str, str]]) -> list[Column]:
-    """A column for each (expression, SQL type) over `source`, which is scanned once."""
-    texts = [k for k, (_, kind) in enumerate(cells) if kind == "varchar"]
-    casts = [f"{cell}::{kind}" for cell, kind in cells]
-    for k in texts:
-        casts[k] = f"coalesce({casts[k]}, '')"
-    query = f"select {', '.join(f'{cast} as v{k}' for k, cast in enumerate(casts))} from {source}"
-    if not texts:
-        return list(connection.sql(query).fetchnumpy().values())
-    connection.execute(f"create temp table cells as {query}")
-    distinct: dict[int, list[str]] = {k: [] for k in texts}
-    outputs = [f"v{k}" for k in range(len(cells))]
-    for k in texts if connection.sql("from cells limit 1").fetchall() else []:
-        connection.execute(f"drop type if exists codes{k}")
-        connection.execute(f"create type codes{k} as enum (select distinct v{k} from cells)")
-        listed = connection.sql(f"select unnest(enum_range(null::codes{k})) as texts")
-        distinct[k] = listed.fetchnumpy()["texts"].tolist()
-        outputs[k] = f"enum_code(v{k}::codes{k})::uinteger"
-    arrays = connection.sql(f"select {', '.join(outputs)} from cells").fetchnumpy().values()
-    connection.execute("drop table cells")
-    return [
-        Coded(distinct[k], array.astype(np.uint32, copy=False)) if k in texts else array
-        for k, array in enumerate(arrays)
+def named(names: Sequence[str], name: str) -> int | None:
+    """The one column of this name, or else the one that differs only in case and punctuation."""
+    matches = [k for k, other in enumerate(names) if other == name] or [
+        k for k, other in enumerate(names) if other and plain_name(other) == plain_name(name)
     ]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _joined(parts: list[Any], kind: str) -> Column:
+    parts = [_plain(part, kind) for part in parts if len(part)]
+    types = {str(part.type) for part in parts}
+    if not parts:
+        return Coded([], np.empty(0, np.uint32))
+    if kind == "time" and len(types) == 1 and not types & {"int32", "int64", "double"}:
+        with suppress(InputError):
+            return as_times(pa.chunked_array(parts))
+    numeric = all(pa.types.is_integer(part.type) or part.type == "double" for part in parts)
+    if numeric and kind != "text" and not (len(types) > 1 and "uint64" in types):
+        numbers = np.concatenate(
+            list(map(to_numbers, parts)), dtype=np.float64 if kind == "number" else None
+        )
+        if not any(part.null_count for part in parts):
+            return numbers
+        nulls = [to_numbers(part.is_null().cast("uint8")) for part in parts]
+        return np.ma.masked_array(numbers, np.concatenate(nulls))
+    texts = pa.chunked_array([part.cast("string") for part in parts])
+    coded = texts.dictionary_encode(null_encoding="encode").chunks
+    codes = np.concatenate([to_numbers(part.indices) for part in coded]).view(np.uint32)
+    column = Coded(coded[-1].dictionary.to_pylist(), codes)  # one dictionary serves all the chunks
+    return column.renamed(text or "" for text in column.texts) if texts.null_count else column
+
+
+def _plain(part: Any, kind: str) -> Any:
+    """Arrow's many types of numbers as integers or doubles."""
+    if pa.types.is_dictionary(part.type):
+        part = part.dictionary_decode()
+    if pa.types.is_decimal(part.type) and kind != "number":
+        with suppress(pa.ArrowInvalid):
+            return part.cast("int64")
+    elif pa.types.is_floating(part.type) or (kind == "number" and part.type == "bool"):
+        return part.cast("double")
+    return part

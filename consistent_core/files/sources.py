@@ -1,153 +1,191 @@
-"""The bytes of an input: a file, a pipe or standard input, compressed or not."""
+"""The bytes and the text of an input: a file, a folder, a pipe, a gzip file or a ZIP's member."""
 
+import codecs
 import gzip
 import io
 import os
+import re
 import sys
-import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from consistent_core.errors import InputError, InputTypeError
+from consistent_core.files.options import option
+from consistent_core.files.rows import listed
 from consistent_core.runtime.memory import require_memory
+from consistent_core.storage.archive import SIGNATURE
 
 FilePath = str | os.PathLike[str]
 
 LONGEST_LINE = 2_000_000
 
-_COPIES = 3  # the bytes, the text that they decode to, and that text as UTF-8
-_GZIP = b"\x1f\x8b"
-_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_GLOB_CHARACTERS = frozenset("*?[\\") - {os.sep}
+_COPIES = 3  # what reading may take, as a multiple of a file's size
+_STARTS = {
+    "gzip": rb"\x1f\x8b",
+    "zip": rb"PK\x03\x04",
+    "parquet": rb"PAR1\x15",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "another format": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|%PDF-|SQLite f|.{257}ustar",
+    "mtx": rb"(?i).{0,5}%%matrixmarket",
+    "json": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"]*"\s*:',
+}
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8-sig": (codecs.BOM_UTF8,),
+}
+_NO_TABLE = re.compile(r"(^|/)([._][^/]*(/|$)|(readme|licen[cs]e)[^/]*$)|/$", re.I)
 
-WORKBOOK_ADVICE = "is a spreadsheet workbook: save the sheet as CSV, and read that"
+
+class EncodingError(InputError):
+    """A text is not in the encoding that it was read with."""
 
 
 @dataclass
 class Source:
-    """An input's name for messages, and its content, which stays in memory until `release`."""
+    """An input that can be read again and again, so that none of it need stay in memory."""
 
     name: str
-    content: bytes
-    original: Path | None  # a file that holds exactly `content`, and that DuckDB can be given
-    cleanup: ExitStack
+    opener: Callable[[], Any]
+    encoding: str | None
 
-    @property
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        try:
+            with self.opener() as stream:
+                yield stream
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, RuntimeError) as error:
+            raise InputError(f"{self.name} is a damaged gzip or ZIP file: {error}") from None
+
+    @cached_property
+    def start(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(1024)
+
+    @cached_property
     def format(self) -> str:
-        """One of "parquet", "npz", "mtx" and "text", by the first bytes."""
-        if self.content.startswith(_PARQUET):
-            return "parquet"
-        if self.content.startswith(_ZIP):
-            return "npz"
-        if self.content.startswith(_OLD_EXCEL):
-            raise InputError(f"{self.name} {WORKBOOK_ADVICE}")
-        return "mtx" if b"%%matrixmarket" in self.content[:20].lower() else "text"
+        """What the content is, by its first bytes and, for a ZIP archive, its members."""
+        kind = next((k for k, s in _STARTS.items() if re.match(s, self.start, re.S)), "text")
+        if kind != "zip":
+            return kind
+        names = [member.filename for member in self.members()]
+        if SIGNATURE in names:
+            raise InputError(f"{self.name} is a saved model, which loads only from a plain file")
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            return "workbook"
+        return "npz" if all(name.endswith(".npy") for name in names) else "zip"
 
-    def replace(self, content: bytes) -> None:
-        if content != self.content:
-            self.content, self.original = content, None
+    def members(self) -> list[zipfile.ZipInfo]:
+        with self.open() as stream, zipfile.ZipFile(stream) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            require_memory(_COPIES * size, f"reading {self.name}")
+            return archive.infolist()
 
-    def release(self) -> Path:
-        """Drop the content from memory, and return a file that holds it."""
-        if self.original is None:
-            folder = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ratings-"))
-            self.original = Path(folder, "input")
-            self.original.write_bytes(self.content)
-        self.content = b""
-        return self.original
+    def pieces(self, size: int, start: int = 0) -> Iterator[str]:
+        """The text from character `start` on, in whole lines of about `size` characters in all."""
+        marked = (name for name, marks in _MARKS.items() if self.start.startswith(marks))
+        encoding, rest, done = next(marked, self.encoding or "utf-8"), "", 0
+        try:
+            with self.open() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+                text.read(start)
+                while more := text.read(size):
+                    if "\0" in more:
+                        raise UnicodeError
+                    require_memory(_COPIES * (done := done + size), f"reading {self.name}")
+                    cut = max(more.rfind("\n"), more.rfind("\r", 0, -1)) + 1
+                    if cut:
+                        yield rest + more[:cut]
+                    if len(rest := more[cut:] if cut else rest + more) > LONGEST_LINE:
+                        raise _too_long_a_line(self.name)
+        except (LookupError, TypeError):
+            raise InputError(f"there is no text encoding called {encoding!r}") from None
+        except UnicodeError:
+            raise self._undecodable(encoding) from None
+        if rest:
+            yield rest
 
-    def decode(self, encoding: str | None) -> None:
-        """Make the content UTF-8, without a byte-order mark."""
-        advice = "name its encoding with encoding= (--encoding on the command line)"
-        if encoding is None:
-            import charset_normalizer
-
-            # Ids and numbers are no language, and scoring them as one picks code pages at random.
-            # With no sample to score, the first candidate that fits every byte wins.
-            match = charset_normalizer.from_bytes(
-                self.content,
-                steps=1,
-                chunk_size=0,
-                cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-                preemptive_behaviour=False,
-            ).best()
-            if match is None:
-                raise InputError(f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text: {advice}")
-            if match.encoding != "utf_8" or match.bom:
-                self.replace(str(match).encode())
-        else:
-            try:
-                self.replace(self.content.decode(encoding).removeprefix("\ufeff").encode())
-            except (LookupError, UnicodeError, TypeError) as error:
-                raise InputError(f"cannot read {self.name} as {encoding!r}: {error}") from None
-        if b"\0" in self.content:
-            raise InputError(
-                f"{self.name} has zero bytes in it, so it is damaged, or binary, or UTF-16 without "
-                f"a byte-order mark; if it is text, {advice}"
-            )
+    def _undecodable(self, encoding: str) -> InputError:
+        with self.open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
+            lines = enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1)
+            bad = (k for k, line in lines if "\ufffd" in line or "\0" in line)
+            number = 1 if encoding in ("utf-16", "utf-32") else next(bad, 1)
+        return EncodingError(
+            f"{self.name}, line {number}: this is not {encoding} text; give its encoding as "
+            f"{option('encoding')}, such as cp1252 for Excel in Western countries, or save it as "
+            "UTF-8"
+        )
 
 
-@contextmanager
-def opened(path: FilePath) -> Iterator[Source]:
-    """The decompressed content of `path`, or of standard input for "-"."""
+def sources_at(path: FilePath, encoding: str | None) -> list[Source]:
+    """The unpacked file at `path`, standard input for "-", or the parts in a folder, by name."""
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"expected the path of a file, not {type(path).__name__}")
-    with ExitStack() as cleanup:
-        if path == "-":
-            source = Source("standard input", b"", None, cleanup)
-            source.content = _read_stream(sys.stdin.buffer, source.name)
-        else:
-            source = Source(os.fspath(path), b"", _plain_file(path), cleanup)
-            with open(path, "rb") as stream:
-                read = _read_file if os.path.isfile(path) else _read_stream
-                source.content = read(stream, source.name)
-        if source.content.startswith(_GZIP):
-            try:
-                with gzip.open(io.BytesIO(source.content)) as unpacked:
-                    source.replace(_read_stream(unpacked, source.name))
-            except (OSError, EOFError, zlib.error) as error:
-                raise InputError(f"{source.name} is a damaged gzip file: {error}") from None
-        yield source
+    name = os.fspath(path)
+    opener: Callable[[], Any] = partial(open, path, "rb")
+    if path == "-":
+        name, opener = "standard input", _kept(sys.stdin.buffer, "standard input")
+    elif os.path.isdir(path):
+        files = [file for file in Path(path).rglob("*") if file.is_file() and file.stat().st_size]
+        files = [file for file in files if not _NO_TABLE.search(file.relative_to(path).as_posix())]
+        if not files:
+            raise InputError(f"the folder {name} holds no table")
+        files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+        return [sources_at(file, encoding)[0] for file in files]
+    elif os.path.isfile(path):
+        require_memory(_COPIES * os.path.getsize(path), f"reading {name}")
+    else:
+        with opener() as stream:
+            opener = _kept(stream, name)
+    source = Source(name, opener, encoding)
+    for _ in range(3):  # an archive may hold itself
+        if source.format in ("gzip", "zip"):
+            source = _unpacked(source)
+    if source.format in ("gzip", "zip", "another format"):
+        raise InputError(f"{name} is in a format that is not read: unpack it, or save it as CSV")
+    return [source]
 
 
-def too_long_a_line(name: str) -> InputError:
-    return InputError(f"{name} has a line of more than {LONGEST_LINE:,} bytes, which is the limit")
+def _unpacked(outer: Source) -> Source:
+    names = [m.filename for m in outer.members()] if outer.format == "zip" else [""]
+    if len(names := [name for name in names if not _NO_TABLE.search(name)]) != 1:
+        raise InputError(
+            f"{outer.name} holds {len(names)} tables ({listed(names)}): unpack it, and name one"
+        )
+
+    @contextmanager
+    def opener() -> Iterator[Any]:
+        unpack: Any = partial(_member, names[0]) if names[0] else gzip.open
+        with outer.open() as raw, unpack(raw) as stream:
+            yield stream
+
+    inner = Source(outer.name, opener, outer.encoding)
+    if any(re.match(_STARTS[kind], inner.start) for kind in ("zip", "parquet", "workbook")):
+        with inner.open() as stream:  # these are read out of order
+            inner.opener = _kept(stream, inner.name)
+    return inner
 
 
-def _plain_file(path: FilePath) -> Path | None:
-    """The file's absolute name, unless a library would take it for a pattern or an archive."""
-    real = os.path.realpath(path)
-    plain = os.path.isfile(real) and real.isprintable() and _GLOB_CHARACTERS.isdisjoint(real)
-    return Path(real) if plain and not real.endswith((".gz", ".bz2")) else None
+def _member(name: str, archive: Any) -> Any:
+    return zipfile.ZipFile(archive).open(name)
 
 
-def _read_file(stream: Any, name: str) -> bytes:
-    start = stream.read(LONGEST_LINE + 1)
-    if len(start) <= LONGEST_LINE:
-        return start
-    _require_line_end(start, start, name)
-    require_memory(_COPIES * os.fstat(stream.fileno()).st_size, f"reading {name}")
-    stream.raw.seek(0)  # the buffered reader would join what it holds to the rest, in a copy
-    return stream.raw.readall()
-
-
-def _read_stream(stream: Any, name: str) -> bytes:
-    """Read to the end, but give up on a stream that has none."""
-    content, start = io.BytesIO(), b""
+def _kept(stream: Any, name: str) -> Callable[[], Any]:
+    """Read a stream into memory, but give up on one that has no end."""
+    content = io.BytesIO()
     while block := stream.read(LONGEST_LINE + 1):
-        start = start or block[:8]
-        if len(block) > LONGEST_LINE:
-            _require_line_end(block, start, name)
+        is_text = not content.tell() and not any(re.match(s, block) for s in _STARTS.values())
+        if is_text and len(block) > LONGEST_LINE and not re.search(rb"[\r\n]", block):
+            raise _too_long_a_line(name)
         content.write(block)
         require_memory(_COPIES * content.tell(), f"reading what has come so far of {name}")
-    return content.getvalue()
+    return partial(io.BytesIO, content.getvalue())
 
 
-def _require_line_end(block: bytes, start: bytes, name: str) -> None:
-    if not (start.startswith((_GZIP, _ZIP, _PARQUET)) or b"\n" in block or b"\r" in block):
-        raise too_long_a_line(name)
+def _too_long_a_line(name: str) -> InputError:
+    return InputError(f"{name} has a line of more than {LONGEST_LINE:,} bytes, which is the limit")

@@ -1,147 +1,154 @@
 """Tables with a row for each user and a column for each item."""
 
-from functools import partial
+import re
 
 import numpy as np
 
-from consistent_core.data.columns import plain_name, roles_by_name
-from consistent_core.data.ratings import Ratings
-from consistent_core.errors import InputError
-from consistent_core.files.cells import MISSING_MARKS, Complaint, as_ids, as_numbers
-from consistent_core.files.delimited import TextSheet
-from consistent_core.files.layout import (
-    HEADER_ADVICE,
-    Layout,
-    ratings_layout,
+from consistent_core.data.columns import (
+    is_index_name,
+    is_label_name,
+    is_time_name,
+    plain_name,
+    roles_by_name,
 )
-from consistent_core.files.parquet import ParquetSheet
-from consistent_core.files.roles import Choice, chosen_column
-from consistent_core.files.rows import is_number, split_rows
+from consistent_core.data.ratings import Ratings, RepeatedPairError
+from consistent_core.errors import InputError
+from consistent_core.files.accounts import Account
+from consistent_core.files.cells import as_numbers
+from consistent_core.files.dates import looks_like_times
+from consistent_core.files.layout import HEADER_ADVICE
+from consistent_core.files.options import Choice, option
+from consistent_core.files.roles import is_none
+from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, largest_size
 from consistent_core.files.sheets import Coded, Column, Sheet
-from consistent_core.files.sources import Source
+from consistent_core.files.triples import assembled
 from consistent_core.runtime.arrays import Array
 
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "average", "avg", "mean", "median"}
 
 
-def read_wide_text(
-    source: Source,
-    user: Choice,
-    duplicates: str,
-    delimiter: str | None,
-    header: int | None,
-    decimal: str | None,
-) -> Ratings:
-    layout = ratings_layout(source, delimiter, header, 2, partial(_found_layout, name=source.name))
-    if header is None and layout.header and len(roles_by_name(layout.header.cells)) == 3:
+def read_wide(sheet: Sheet, user: Choice, duplicates: str | None) -> tuple[Ratings, Account]:
+    guessed = sheet.layout if sheet.reading.header is None else None
+    if guessed and len(roles_by_name(sheet.header)) == 3:
         raise InputError(
-            f"{source.name}, {layout.header}: this seems to head a row for each rating; leave out "
-            f"wide=True (--wide) if so, and if not, {HEADER_ADVICE}"
+            f"{sheet.name}, {guessed.header}: this seems to head a row for each rating; leave out "
+            f"{option('wide', True)} if so, and if not, {HEADER_ADVICE}"
         )
-    sheet = TextSheet(source, layout, decimal)
-    label = _label_column(sheet, user, layout.used[0], _starts_with_numbers(layout))
-    cells = sheet.read_cells()
-    grid = cells.codes.reshape(-1, sheet.width)
-    rated = ~np.array([text.casefold() in MISSING_MARKS for text in cells.texts])[grid]
-    rated[:, label] = False
-    rows, columns = np.nonzero(rated)
-    values = as_numbers(cells[rated.ravel()], "rating", _about(sheet, rows), decimal)
-    users = cells[rows * sheet.width + label]
-    if header is None and values.size:
-        _check_header(source.name, layout, label, values)
-        _refuse_summaries(sheet, users, rows)
-    return _assembled(sheet, users, rows, columns, values, duplicates)
-
-
-def read_wide_parquet(source: Source, user: Choice, duplicates: str) -> Ratings:
-    sheet = ParquetSheet(source)
-    label = _label_column(sheet, user, sheet.index_column or 0, by_name=True)
-    others = [k for k in range(sheet.width) if k != label]
-    users, *cells = sheet.read([label], others)
-    table = np.empty((len(users), len(others)))
-    for k, column in enumerate(cells):
-        if isinstance(column, Coded):
-            raise InputError(f"column {sheet.header[others[k]]!r} of {sheet.name} holds no numbers")
-        table[:, k] = np.ma.filled(column, np.nan)
-    rows, columns = np.nonzero(~np.isnan(table))
-    values = as_numbers(table[rows, columns], "rating", _about(sheet, rows))
-    return _assembled(sheet, users[rows], rows, np.array(others, int)[columns], values, duplicates)
-
-
-def _label_column(sheet: Sheet, user: Choice, first: int, by_name: bool) -> int:
-    if user is not None:
-        return chosen_column(sheet.name, sheet.header, sheet.width - 1, "user", user)
-    return roles_by_name(sheet.header).get("user", first) if by_name else first
-
-
-def _starts_with_numbers(layout: Layout) -> bool:
-    """If not, the first column holds the users, even where an item is called "Reader"."""
-    first = layout.used[0]
-    named = layout.header is not None and layout.header.cell(first)
-    return bool(named) and all(is_number(row.cell(first) or "0") for row in layout.body)
-
-
-def _about(sheet: Sheet, rows: Array) -> Complaint:
-    return lambda cell, problem: sheet.error(int(rows[cell]), problem)
-
-
-def _assembled(
-    sheet: Sheet, users: Column, rows: Array, columns: Array, values: Array, duplicates: str
-) -> Ratings:
-    names = sheet.header or [str(k) for k in range(sheet.width)]
-    distinct, codes = np.unique(np.array(names, object), return_inverse=True)
-    items = Coded(distinct.tolist(), codes.astype(np.uint32))[columns]
-    complain = _about(sheet, rows)
+    label, others = _columns(sheet, user)
+    if guessed and label is not None:
+        _check_header(sheet, label, others)
+    # Text is read as it is, so that all the columns together show the decimal mark.
+    kinds = dict.fromkeys(others, "number" if sheet.is_typed else "text")
+    columns = sheet.read(kinds if label is None else {**kinds, label: "id"})
+    users = np.arange(len(columns[0])) if label is None else columns.pop()
+    values, rows, places = _rated_cells(sheet, columns, others)
+    names = [sheet.header[k] if sheet.header else str(k) for k in others]
+    items = Coded(names, places.astype(np.uint32)).renamed(names)[np.ones(rows.size, bool)]
     if "" in items.texts:
         cell = items.first_row("")
-        raise complain(cell, f"column {columns[cell] + 1} has a rating, but no name in the header")
-    return Ratings.from_codes(
-        *as_ids(users, "user", complain, sheet.is_typed),
-        *as_ids(items, "item", complain, typed=False),
-        values,
-        duplicates,
-    )
+        problem = f"column {others[places[cell]] + 1} from the left has a rating, but no name"
+        raise sheet.error(int(rows[cell]), problem)
+    account = Account({"user": "rows" if label is None else sheet.label(label), "item": "columns"})
+    cells = {"user": users[rows], "item": items}
+    if guessed:
+        _refuse_summaries(sheet, cells, rows)
+    try:
+        return assembled(sheet, cells, values, rows, duplicates, account), account
+    except RepeatedPairError as error:
+        raise InputError(
+            f"{sheet.name}: {error.args[0]} more than once. If {account.columns['user']} does not "
+            f"name the users, choose another with {option('user')}, or number the rows with "
+            f"{option('user', False)} and {option('skip')}; if it does, give {option('duplicates')}"
+        ) from None
 
 
-def _found_layout(lines: list[str], delimiter: str, name: str) -> Layout:
-    """The header is the first row that names more than half of the columns."""
-    rows = list(split_rows(lines, delimiter))
-    used = sorted({k for row in rows for k, cell in enumerate(row.cells) if cell})
-    for start, row in enumerate(rows):
-        entries = [cell for k in used[1:] if (cell := row.cell(k))]
-        if 2 * len(entries) > len(used) - 1 and (len(entries) > 1 or len(used) == 2):
-            return Layout(delimiter, rows[:start], row, rows[start + 1 :])
-        if any(map(is_number, entries)):
-            raise InputError(f"{name}, {row}: cannot tell if this holds ratings; {HEADER_ADVICE}")
-    raise InputError(f"found no row of {name} that names the items, a column each: {HEADER_ADVICE}")
+def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
+    """The column of the users, if there is one, and those of the items."""
+    used, names = list(sheet.used), sheet.header or ["?"] * len(sheet.sample)
+    label = None if user is None or is_none(sheet, user) else sheet.column(user, option("user"))
+
+    def has_words(k: int) -> bool:
+        return any(not is_number(c) and c.casefold() not in MISSING_MARKS for c in sheet.sample[k])
+
+    numbered = len(used) > 1 and is_index_name(names[used[0]]) and not has_words(used[0])
+    if user is None and used:
+        label = used[0]
+        if not has_words(label):  # else it holds the users, even where an item is called "Reader"
+            named = roles_by_name([name if k in used else "" for k, name in enumerate(names)])
+            beside = numbered and (has_words(used[1]) or is_label_name(names[used[1]]))
+            label = named.get("user", used[1] if beside else label)
+        if is_time_name(names[label]):
+            raise InputError(
+                f"{sheet.name}: {sheet.label(label)} holds times; name the users' column with "
+                f"{option('user')}, and give {option('skip', names[label])}"
+            )
+    dropped = numbered and (used[0] in sheet.index or is_running(sheet.sample[used[0]], 1))
+    if not (others := [k for k in used[dropped:] if k != label]):
+        raise InputError(f"{sheet.name} has no columns of items")
+    for k in others:
+        filled = [
+            c
+            for c in sheet.sample[k]
+            if c.casefold() not in {*MISSING_MARKS, *sheet.reading.missing}
+        ]
+        wordy = len(filled) > 1 and not any(re.fullmatch(r"\W*\d[\d\W]*", cell) for cell in filled)
+        if (wordy and not sheet.is_typed) or looks_like_times(filled):
+            raise InputError(
+                f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "
+                f"it out with {option('skip', _choice(sheet, k))}"
+            )
+    return label, others
 
 
-def _refuse_summaries(sheet: Sheet, users: Coded, rows: Array) -> None:
+def _choice(sheet: Sheet, column: int) -> Choice:
+    return (sheet.header and sheet.header[column]) or column
+
+
+def _rated_cells(sheet: Sheet, columns: list[Column], others: list[int]) -> tuple[Array, ...]:
+    """The value, the row and the place among `others` of each cell that is not missing."""
+    height, texts = len(columns[0]), [c for c in columns if isinstance(c, Coded)]
+    if len(texts) == len(columns):
+        starts = np.cumsum([0, *(len(column.texts) for column in texts)], dtype=np.uint32)
+        every = [text for column in texts for text in column.texts]
+        codes = np.concatenate([c.codes + start for c, start in zip(texts, starts, strict=False)])
+        columns = [Coded(every, codes).renamed(every)]
+    table = np.concatenate(
+        [
+            as_numbers(
+                c, "rating", lambda k, text: sheet.error(k % height, text), sheet.reading, True
+            )
+            for c in columns
+        ]
+    ).reshape(len(others), height)
+    rows, places = np.nonzero(~np.isnan(table.T))
+    return table[places, rows], rows, places
+
+
+def _refuse_summaries(sheet: Sheet, cells: dict[str, Column], rows: Array) -> None:
     """A spreadsheet's row or column of totals would pass for a user or an item."""
-    problem = (
-        "seems to hold totals or averages: remove it, or give the header's line number as header= "
-        "(--header on the command line) to read the table as it is"
-    )
-    for text in users.texts:
-        if plain_name(text) in _SUMMARIES:
-            raise sheet.error(int(rows[users.first_row(text)]), f"this row {problem}")
-    for text in sheet.header:
-        if plain_name(text) in _SUMMARIES:
-            raise InputError(f"column {text!r} of {sheet.name} {problem}")
+    keep = f"give the header's line number as {option('header')} to read the table as it is"
+    for axis, column in cells.items():
+        for text in column.texts if isinstance(column, Coded) else ():
+            if plain_name(text) in _SUMMARIES and isinstance(column, Coded):
+                problem = "seems to hold totals or averages"
+                if axis == "user":
+                    row = int(rows[column.first_row(text)])
+                    raise sheet.error(row, f"this row {problem}: remove it, or {keep}")
+                skip = option("skip", text)
+                raise InputError(
+                    f"column {text!r} of {sheet.name} {problem}: give {skip}, or {keep}"
+                )
 
 
-def _check_header(name: str, layout: Layout, label: int, values: Array) -> None:
+def _check_header(sheet: Sheet, label: int, others: list[int]) -> None:
     """Refuse a header that could be a user's ratings."""
-    assert layout.header is not None
-    corner, cells = layout.header.cell(label), layout.header.cells
-    names = [
-        cell for k, cell in enumerate(cells) if k != label and cell.casefold() not in MISSING_MARKS
-    ]
+    corner, names = sheet.header[label], [sheet.header[k] for k in others]
+    names = [name for name in names if name.casefold() not in MISSING_MARKS]
     if not corner or roles_by_name([corner]) or not all(map(is_number, names)):
         return
-    numbers = np.array([float(cell.replace(",", ".").replace("\u2212", "-")) for cell in names])
-    if np.all(np.abs(numbers) <= 2 * np.abs(values).max()):
+    cells = [cell for k in others for cell in sheet.sample[k]]
+    if largest_size(names) <= 2 * largest_size(cells):
         raise InputError(
-            f"{name}, {layout.header}: cannot tell if this names the items or rates them; "
-            f"{HEADER_ADVICE}"
+            f"{sheet.name}, {sheet.layout.header}: cannot tell if this names the items or rates "
+            f"them; {HEADER_ADVICE}"
         )

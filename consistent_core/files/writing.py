@@ -1,30 +1,34 @@
-"""Writing a stream of tables as CSV or Parquet, in memory that does not grow with it."""
+"""Writing tables as CSV, Parquet or a workbook, in memory that does not grow with them."""
 
 import gzip
 import os
-import shutil
+import re
 import stat
 import sys
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError
-from consistent_core.files.database import database, first_line, literal
+from consistent_core.files.arrow import from_numbers, from_texts, text_buffers
 from consistent_core.files.sources import FilePath
+from consistent_core.files.workbooks import write_sheets
 from consistent_core.runtime.arrays import Array
-from consistent_core.runtime.atomic import replacing
+from consistent_core.runtime.atomic import own_descriptor, replacing
+from consistent_core.runtime.threads import run_slices
 
 _BATCH_ROWS = 1 << 18
-_FORMULA = r"^([\s\pZ]*[-=+@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}]|[\t\r\n])"
-_NEGATIVE_NUMBER = r"-[0-9]+(\.[0-9]+)?"
-_NEEDS_QUOTES = r'[",;|\t\r\n]|^[\s\pZ]|[\s\pZ]$'  # the reader trims cells that are not quoted
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n])")
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^\s|\s\Z')  # the reader trims cells that are not quoted
 
 
 def check_output(path: FilePath | None, inputs: Iterable[FilePath | None] = ()) -> None:
@@ -33,12 +37,17 @@ def check_output(path: FilePath | None, inputs: Iterable[FilePath | None] = ()) 
     output = _regular_file(sys.stdout if to_screen else path)
     for given in filter(None, inputs):
         source = _regular_file(sys.stdin if given == "-" else given)
-        if output and source and os.path.samestat(output, source):
+        inside = (
+            path and os.path.isdir(given) and Path(given).resolve() in Path(path).resolve().parents
+        )
+        if output and (inside or (source and os.path.samestat(output, source))):
             name = "standard input" if given == "-" else os.fspath(given)
             raise InputError(f"the output would overwrite an input, {name}: choose another file")
-    if path is None or to_screen:
+    if path is None or to_screen or own_descriptor(path) is not None:
         return
     folder = os.path.dirname(os.path.realpath(path))
+    if os.fspath(path).lower().endswith((".xls", ".ods")):
+        raise InputError(f"cannot write {os.fspath(path)}: of workbooks, only .xlsx is written")
     if os.path.isdir(path) or not os.path.basename(path):
         raise InputError(f"cannot write {os.fspath(path)!r}: it names a folder, not a file")
     if os.path.exists(path) and not os.access(path, os.W_OK):
@@ -58,12 +67,10 @@ def write_tables(
 ) -> None:
     """Write tables with the same columns as one, to standard output if `path` is None or "-".
 
-    The suffix chooses Parquet (.parquet, .pq) or UTF-8 CSV, which may be .tsv and may end in .gz.
+    The suffix chooses .xlsx, .parquet or .pq, or else UTF-8 CSV; it may be .tsv, and end in .gz.
     Unless `raw`, CSV text that a spreadsheet would run as a formula gets a leading apostrophe.
     A file is replaced only once all is written, and never if it is one of `inputs`.
     """
-    import duckdb
-
     check_output(path, inputs)
     name = "" if path is None or path == "-" else os.fspath(path).lower()
     with ExitStack() as stack:
@@ -76,17 +83,23 @@ def write_tables(
         if name.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 3, stream, mtime=0))
         name = name.removesuffix(".gz")
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tables-")))
-        try:
-            if name.endswith((".parquet", ".pq")):
-                _write_parquet(_batches(tables), stream, folder)
-            else:
-                _write_csv(
-                    _batches(tables), stream, folder, "\t" if name.endswith(".tsv") else ",", raw
-                )
-        except duckdb.IOException as error:
-            raise OSError(first_line(error)) from None
+        if is_workbook(name):
+            write_sheets({"Results": tables}, stream)
+        elif name.endswith((".parquet", ".pq")):
+            _write_parquet(_batches(tables), stream)
+        else:
+            _write_csv(_batches(tables), stream, "\t" if name.endswith(".tsv") else ",", raw)
         stream.flush()
+
+
+def is_workbook(path: FilePath | None) -> bool:
+    return path is not None and os.fspath(path).lower().endswith(".xlsx")
+
+
+def write_workbook(sheets: Mapping[str, Table], path: FilePath) -> None:
+    """Write a sheet for each table, in place of `path` once all is written."""
+    with replacing(path) as draft, draft.open("wb") as stream:
+        write_sheets({title: [table] for title, table in sheets.items()}, stream)
 
 
 def _regular_file(file: Any) -> os.stat_result | None:
@@ -97,7 +110,7 @@ def _regular_file(file: Any) -> os.stat_result | None:
 
 
 def _batches(tables: Iterable[Table]) -> Iterator[dict[str, Array]]:
-    """The rows, in batches that are worth a query and no larger. The first may be empty."""
+    """The rows, in batches that are worth a call to Arrow and no larger. The first may be empty."""
     waiting: list[Table] = []
     rows = 0
     for table in chain(tables, [None]):
@@ -111,67 +124,52 @@ def _batches(tables: Iterable[Table]) -> Iterator[dict[str, Array]]:
             waiting, rows = [], 0
 
 
-def _register(connection: Any, columns: Iterable[Array]) -> list[bool]:
-    """Show the columns to DuckDB as `batch`, named c0, c1, ... Returns which are text."""
-    arrays = [
-        cells.astype(object) if cells.dtype.kind in "UT" else np.ascontiguousarray(cells)
-        for cells in columns
-    ]
-    connection.register("batch", {f"c{k}": cells for k, cells in enumerate(arrays)})
-    return [cells.dtype == object for cells in arrays]
+def _as_arrow(cells: Array, spell: Any = str) -> Any:
+    """Numbers with nulls for NaN, or else each cell's text as spell(text) has it."""
+    if cells.dtype.kind in "biuf":
+        known = np.ma.filled(cells == cells, False)
+        return from_numbers(np.ma.getdata(cells), None if known.all() else known)
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(numbers.__getitem__, cells.tolist()), np.int32, cells.size)
+    texts = ["" if cell is None or cell != cell else spell(str(cell)) for cell in numbers]
+    return from_texts(texts).take(from_numbers(codes))
 
 
-def _write_csv(
-    batches: Iterator[dict[str, Array]], stream: BinaryIO, folder: Path, delimiter: str, raw: bool
-) -> None:
-    # DuckDB can only write whole files, and the stream may be a pipe.
-    part = folder / "part"
-    options = f"format csv, header false, delimiter {literal(delimiter)}, quote '', escape ''"
+def _write_csv(batches: Iterator[dict[str, Array]], stream: Any, delimiter: str, raw: bool) -> None:
+    """Arrow's own writer would quote all text or none, so its kernels join the cells."""
+    nothing, between, end, point = from_texts(["", delimiter, "\n", ".0"])
+    join = partial(pc.binary_join_element_wise, null_handling="replace")
 
-    def append(columns: Iterable[Array]) -> None:
-        texts = _register(connection, columns)
-        cells = (_csv_text(f"c{k}", raw) if text else f"c{k}" for k, text in enumerate(texts))
-        connection.execute(
-            f"copy (select {', '.join(cells)} from batch) to {literal(part)} ({options})"
-        )
-        with part.open("rb") as written:
-            shutil.copyfileobj(written, stream)
-        part.unlink()
+    def spell(text: str) -> str:
+        cell = "'" + text if not raw and _FORMULA.match(text) else text
+        return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else cell
 
-    with database() as connection:
-        for number, batch in enumerate(batches):
-            if number == 0:
-                append(np.array([name], object) for name in batch)
-            append(batch.values())
+    def lines(columns: list[Array], part: slice) -> Array:
+        texts = [_as_arrow(cells[part], spell).cast("string") for cells in columns]
+        for k, cells in enumerate(column[part] for column in columns):
+            if (
+                cells.dtype.kind == "f"
+                and (whole := np.ma.filled(cells == cells.round(), False)).any()
+            ):
+                whole &= np.abs(np.ma.getdata(cells)) < 1e10  # Arrow gives larger ones an exponent
+                texts[k] = pc.if_else(from_numbers(whole), join(texts[k], point, nothing), texts[k])
+        offsets, text = text_buffers(join(join(*texts, between), end, nothing))
+        return text[offsets[0] : offsets[-1]]
 
-
-def _csv_text(column: str, raw: bool) -> str:
-    text = f"{column}::varchar"
-    guarded = f"""case when regexp_matches({text}, {literal(_FORMULA)})
-        and not regexp_full_match({text}, {literal(_NEGATIVE_NUMBER)})
-        then '''' || {text} else {text} end"""
-    cell = text if raw else guarded
-    return f"""case when regexp_matches({text}, {literal(_NEEDS_QUOTES)})
-        then '"' || replace({cell}, '"', '""') || '"' else {cell} end"""
+    for number, batch in enumerate(batches):
+        if number == 0:
+            stream.write((delimiter.join(map(spell, batch)) + "\n").encode())
+        if size := len((columns := list(batch.values()))[0]):
+            for text in run_slices(partial(lines, columns), size, cost=20):
+                stream.write(text.data)
 
 
-def _write_parquet(batches: Iterator[dict[str, Array]], stream: BinaryIO, folder: Path) -> None:
-    """A Parquet file cannot be appended to, so the batches wait on disk."""
-    parts, whole = [], folder / "whole"
-    with database(threads=1) as connection:  # more threads would hold rows back to keep the order
-        for number, batch in enumerate(batches):
-            texts = _register(connection, batch.values())
-            names = ('"' + name.replace('"', '""') + '"' for name in batch)
-            cells = ", ".join(
-                f"c{k}{'::varchar' * texts[k]} as {name}" for k, name in enumerate(names)
-            )
-            parts.append(literal(folder / f"part{number}"))
-            connection.execute(f"copy (select {cells} from batch) to {parts[-1]} (format parquet)")
-        if not parts:
-            raise InputError("there is no table to write")
-        joined = (
-            f"read_parquet([{', '.join(parts)}], union_by_name = true, hive_partitioning = false)"
-        )
-        connection.execute(f"copy (from {joined}) to {literal(whole)} (format parquet)")
-    with whole.open("rb") as written:
-        shutil.copyfileobj(written, stream)
+def _write_parquet(batches: Iterator[dict[str, Array]], stream: Any) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (pa.table({name: _as_arrow(cells) for name, cells in b.items()}) for b in batches)
+    if (first := next(tables, None)) is None:
+        raise InputError("there is no table to write")
+    with ParquetWriter(stream, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))

@@ -1,7 +1,6 @@
 """Parquet, Matrix Market and NumPy archives."""
 
 import gzip
-import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -117,7 +116,7 @@ def test_bad_archives(tmp_path, saved):
     scipy.sparse.save_npz(path, scipy.sparse.coo_array((10**12, 10**12)))
     with pytest.raises(TooLargeError, match="would need"):
         read_ratings(path)
-    with pytest.raises(InputError, match="NumPy archive"):
+    with pytest.raises(InputError, match="damaged"):
         read_ratings(saved(path.read_bytes()[:100]))
     np.savez(path, format="csc", shape=[2, 2], data=[1.0], indices=[99], indptr=[0, 1, 1])
     with pytest.raises(InputError, match="NumPy archive"):
@@ -125,16 +124,6 @@ def test_bad_archives(tmp_path, saved):
     np.savez(path, user=np.array([{}]), item=[1], rating=[1])
     with pytest.raises(InputError, match="allow_pickle"):
         read_ratings(path)
-
-
-@pytest.mark.parametrize(
-    ("member", "message"), [("[Content_Types].xml", "CSV"), ("a.csv", "unpack")]
-)
-def test_other_zip_files_get_advice(tmp_path, member, message):
-    with zipfile.ZipFile(tmp_path / "book", "w") as archive:
-        archive.writestr(member, "")
-    with pytest.raises(InputError, match=message):
-        read_ratings(tmp_path / "book")
 
 
 def test_a_real_archive(data):

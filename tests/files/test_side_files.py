@@ -112,7 +112,7 @@ def test_bad_lists(saved, text, message):
     ],
 )
 def test_names(saved, text):
-    names = read_names(saved(text.encode("latin-1")), NUMBERED.items)
+    names = read_names(saved(text.encode("cp1252")), NUMBERED.items, "cp1252")
     assert names(np.array([20, 10, 30, 5])).tolist() == ["1984", "Misérables, Les", "", ""]
 
 
@@ -156,7 +156,7 @@ def test_a_matrix_as_a_graph(tmp_path):
 
 def test_real_side_files(data):
     ratings = read_ratings(data / "ml-100k" / "u1.test")
-    titles = read_names(data / "ml-100k" / "u.item", ratings.items)
+    titles = read_names(data / "ml-100k" / "u.item", ratings.items, "cp1252")
     assert titles([543]).tolist() == ["Misérables, Les (1995)"]
     assert all(titles(ratings.item_ids))
     titles = read_names(data / "ml-latest-small" / "movies.csv", ratings.items)

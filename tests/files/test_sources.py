@@ -22,7 +22,7 @@ def check(ratings):
     assert ratings.item_ids.tolist() == ["Amélie", "\u201cUp\u201d \u2013 5 €"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("header", ["", "user,item,rating\n"])
 def test_usual_encodings_need_no_option(saved, encoding, header):
     check(read_ratings(saved((header + TEXT).encode(encoding))))
@@ -35,20 +35,22 @@ def test_valid_utf8_is_never_taken_for_anything_else(saved, name):
     assert read_ratings(saved(f"{name},{name},4\n")).user_ids.tolist() == [name]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
-def test_the_first_character_has_no_say(saved, encoding):
-    assert read_ratings(saved("€é,a,4\n".encode(encoding))).user_ids.tolist() == ["€é"]
+def test_a_byte_order_mark_wins_over_the_option(saved):
+    check(read_ratings(saved(TEXT.encode("utf-8-sig")), encoding="cp1252"))
 
 
-def test_one_late_latin1_byte(saved):
-    rows = b"".join(b"%d,a,3,%s\n" % (k, b"x" * 1000) for k in range(11_000))
-    assert read_ratings(saved(rows + b"1,\xe9,4,x\n")).item_ids.tolist() == ["a", "é"]
+def test_one_late_stray_byte_is_refused_with_its_line(saved):
+    rows = b"".join(b"%d,a,3,%s\n" % (k, b"x" * 1000) for k in range(3000))
+    path = saved(rows + b"1,\xe9,4,x\n")
+    with pytest.raises(InputError, match=r"line 3001: .*--encoding.*cp1252 for Excel"):
+        read_ratings(path)
+    assert read_ratings(path, encoding="cp1252").item_ids.tolist() == ["a", "é"]
 
 
 def test_other_encodings_are_named(saved):
     path = saved("Иван,Брат,4\n".encode("cp1251"))
     assert read_ratings(path, encoding="cp1251").user_ids.tolist() == ["Иван"]
-    with pytest.raises(InputError, match=r"as 'utf-8'.*0xc8"):
+    with pytest.raises(InputError, match="line 1: this is not utf-8"):
         read_ratings(path, encoding="utf-8")
     for encoding in ["utf-16-le", "cp932"]:
         path = saved("a,\u3001,4\n".encode(encoding))
@@ -58,7 +60,7 @@ def test_other_encodings_are_named(saved):
 
 
 def test_content_decides_the_format_and_not_the_name(saved):
-    check(read_ratings(saved(gzip.compress(TEXT.encode("cp1252")), "plain.txt")))
+    check(read_ratings(saved(gzip.compress(TEXT.encode("utf-16")), "plain.txt")))
     check(read_ratings(saved(TEXT, "packed.parquet.gz")))
     with pytest.raises(InputError, match="damaged gzip"):
         read_ratings(saved(gzip.compress(TEXT.encode())[:-9]))
@@ -132,7 +134,7 @@ from consistent_core.data.tables import Table
 
 class NoDataFrames:
     def find_spec(self, name, *where):
-        if name in ("pandas", "pyarrow", "polars"):
+        if name in ("pandas", "polars"):
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, NoDataFrames())

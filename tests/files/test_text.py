@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ REFUSALS = [
     ("a,b,1,x;y;2\nc,d,3,x;z;4\n", "--delimiter"),
     ("a~b~1\nc~d~2\n", "--delimiter"),
     ("a,b,c,d\n1,2,3,4\n", "--user-column.*--wide"),
-    ("user,item,timestamp\n1,2,881250949\n", "--rating-column"),
+    ("1,2,881250949\n", "like times.*--time-column 2"),
     ("judge,1,2,3\nann,4,5,3\n", "--wide"),
     ("1,2,3\n1,2,4\n", "user 1 rated item 2 .*--duplicates"),
 ]
@@ -150,7 +151,7 @@ def test_options_settle_what_is_ambiguous(saved, text, options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"user": "nobody"}, "no single column 'nobody'.*'user', 'item', 'rating'"),
+        ({"user": "nobody"}, "no column 'nobody'.*'user', 'item', 'rating'"),
         ({"rating": 3}, "no column 3 .*0 to 2"),
         ({"rating": -1}, "no column -1"),
         ({"item": 1.0}, "name or position"),
@@ -219,7 +220,7 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, cells, delimiter, en
 @pytest.mark.parametrize(("prefix", "end"), [("", "\n"), ("", "\r\n"), ("u", "\n")])
 def test_the_last_of_a_pair_is_the_last_in_a_large_file(saved, threads, prefix, end):
     threads(2)
-    count, padding = 150_000, "x" * 120  # long enough for DuckDB to read in several parts
+    count, padding = 150_000, "x" * 120  # long enough to be read in several pieces
     rows = (f"{prefix}{k % 1000},{k % 7},{k},{padding}{end}" for k in range(count))
     ratings = read_ratings(saved("".join(rows)), duplicates="last")
     np.testing.assert_array_equal(np.sort(ratings.to_triples()[2]), np.arange(count - 7000, count))
@@ -243,10 +244,11 @@ def test_real_files_row_for_row(data, name, delimiter, header, text_ids):
     lines = (data / name).read_text("latin-1").replace(delimiter, "\t").splitlines()[header:]
     rows = list(csv.reader(lines, delimiter="\t", escapechar="\\"))
     expected = {(user, item): float(value) for user, item, value, *_ in rows}
+    read = partial(read_ratings, data / name, encoding="latin-1")
     if len(expected) < len(rows):
         with pytest.raises(InputError, match="--duplicates"):
-            read_ratings(data / name)
-    ratings = read_ratings(data / name, duplicates="last")
+            read()
+    ratings = read(duplicates="last")
     assert {(str(user), str(item)): value for user, item, value in triples(ratings)} == expected
     assert (ratings.users.are_text, ratings.items.are_text) == text_ids
 
