@@ -58,23 +58,31 @@ def check_files(options: Namespace) -> None:
         raise InputError("two outputs name the same file")
 
 
-def table_in(path: str, options: Namespace) -> Sheet | None:
-    """The file as named columns, or None if it holds a matrix."""
-    return table if isinstance(table := _opened(path, options), Sheet) else None
+def table_in(path: str, options: Namespace, strict: bool = True) -> Sheet | Matrix:
+    """The file as named columns or as a matrix, by the reading options."""
+    if is_archive(path):
+        raise InputError(f"{path} is a saved model, and this needs a file of ratings")
+    given = {f.name: getattr(options, f.name) for f in fields(Reading) if f.name != "strict"}
+    names = [getattr(options, key, None) for key in (*_COLUMNS, "judge", "entry")]
+    return open_table(path, Reading(**given, strict=strict), partial(ratings_layout, names=names))
 
 
 def ratings_in(
     path: str, options: Namespace, like: Ratings | None = None, new_users: bool = False
 ) -> Ratings:
     """The ratings of the command, or with `like` those of a second file. Says what was read."""
-    table = _opened(path, options, strict=like is None)
+    table = table_in(path, options, strict=like is None)
     choices = _choices(table.header if isinstance(table, Sheet) else [], options, like is not None)
     ratings, account = ratings_of(table, choices, options.duplicates, like, new_users, _about(path))
     summary(account.line(ratings) + f"; in {table.name}" * (like is not None))
+    note_twins(ratings)
+    return ratings
+
+
+def note_twins(ratings: Ratings) -> None:
     for ids in ratings.users, ratings.items:
         twins = len(ids) - len(set(map(str.casefold, ids.values))) if ids.are_text else 0
         note_count(twins, f"{ids.axis} ids that differ from another only in case, and stay apart")
-    return ratings
 
 
 def say_loaded(path: str, ratings: Ratings) -> None:
@@ -118,14 +126,6 @@ def titles_for(items: Ids, options: Namespace) -> Callable[..., Table]:
 
 def write(tables: Iterable[Table], options: Namespace) -> None:
     write_tables(tables, options.output, options.raw)
-
-
-def _opened(path: str, options: Namespace, strict: bool = True) -> Sheet | Matrix:
-    if is_archive(path):
-        raise InputError(f"{path} is a saved model, and this needs a file of ratings")
-    given = {f.name: getattr(options, f.name) for f in fields(Reading) if f.name != "strict"}
-    names = [getattr(options, key, None) for key in (*_COLUMNS, "judge", "entry")]
-    return open_table(path, Reading(**given, strict=strict), partial(ratings_layout, names=names))
 
 
 def _choices(header: list[str], options: Namespace, is_second: bool) -> dict[str, Choice]:
