@@ -1,5 +1,5 @@
 """The RMSE of the factor models' defaults on real ratings, and how often 90% intervals hold:
-python -m benchmarks.accuracy [DATA ...] [--peers [PEER ...]]
+python -m benchmarks.accuracy [DATA ...] [--peers [PEER ...] | --forms]
 """
 
 import argparse
@@ -26,6 +26,11 @@ PEERS = {
     "Surprise-SVD": partial(peers.surprise, algorithm="SVD", random_state=0),
     "Surprise-baseline": partial(peers.surprise, algorithm="BaselineOnly", verbose=False),
 }
+FORMS = {
+    f"{model.__name__}, {kind}": cc.Consistent(model(), kind)
+    for model in (cc.SVD, cc.BayesianFactors)
+    for kind in ("affine", "order")
+}
 
 
 class FileData(Data):
@@ -40,14 +45,16 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("data", nargs="*", help=f"default: {', '.join([*PUBLISHED, *FILES])}")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="all of them if none is named")
+    parser.add_argument("--forms", action="store_true", help="compare affine and order instead")
     options = parser.parse_args()
     chosen = [] if options.peers is None else options.peers or list(PEERS)
-    columns = ["BayesianFactors", "pool_levels", "90% intervals", "ALS", *chosen]
+    own = FORMS if options.forms else ["BayesianFactors", "pool_levels", "90% intervals", "ALS"]
+    columns, measure = [*own, *chosen], wrapped if options.forms else ours
     print(f"| data | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name in options.data or [*PUBLISHED, *FILES]:
         data = (FileData if name in FILES else Data)(name)
         try:
-            cells = ours(data) + [error(data, PEERS[peer](data)) for peer in chosen]
+            cells = measure(data) + [error(data, PEERS[peer](data)) for peer in chosen]
         except (MissingDataError, ModuleNotFoundError, OSError) as reason:
             parser.error(str(reason))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -59,6 +66,11 @@ def ours(data):
     plain, pooled, als = (error(data, model.fit(train).predict(*pairs)) for model in models)
     low, high = models[0].predict_interval(*pairs)
     return [plain, pooled, f"{np.mean((low <= values) & (values <= high)):.1%}", als]
+
+
+def wrapped(data):
+    train = cc.Ratings.from_triples(*data.train)
+    return [error(data, model.fit(train).predict(*data.test[:2])) for model in FORMS.values()]
 
 
 def error(data, predictions):

@@ -46,7 +46,6 @@ def main():
     pushes = []
     for familiarity in (0, 1):
         runs = {k: run(accounts=k, familiarity=familiarity) for k in (5, 20, 100, 300)}
-        pushes.append((f"familiarity {familiarity}: no accounts", runs[5], "none"))
         pushes += [(f"familiarity {familiarity}: {k} accounts", runs[k], "push") for k in runs]
     print_table(
         "Top-10 lists that hold the pushed film",

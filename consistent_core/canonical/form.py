@@ -21,7 +21,8 @@ from consistent_core.storage.state import Axes
 class Form:
     """Ratings split into canonical `ratings` and what a choice of scale can alter.
 
-    The `kind` says how `row`, `col` and `spread` bring canonical values back.
+    The `kind` says how `row`, `col` and `spread` bring canonical values back; under "order" that
+    only comes near the observed ratings.
     A user without ratings has the median `row` and `spread`, and such an item the neutral `col`.
     """
 
@@ -110,11 +111,18 @@ class Form:
 def canonicalize(
     ratings: Any, kind: str = "shift", item_shrinkage: float = 0.0, tol: float = 1e-10
 ) -> Form:
-    """Bring ratings to the form that no shift, no scaling or (for users) neither can alter.
+    """Bring ratings to the form that a change of scale cannot alter.
 
-    `item_shrinkage` adds that multiple of |col|^2 to the least squares behind the form, which
-    keeps consistency for users only. Every row and column mean of C (of log C under "unit") is
-    within `tol` times the root mean square of C from its exact value.
+    Parameters
+    ----------
+    ratings : Ratings, or anything that `fit` takes
+    kind : {"shift", "unit", "affine", "order"}, default="shift"
+        The change: adding a constant, multiplying by one, both, or any that keeps a user's order.
+    item_shrinkage : float, default=0.0
+        Adds that multiple of |col|^2 to the least squares, which keeps consistency for users only.
+    tol : float, default=1e-10
+        Every row and column mean of C (of log C under "unit") is within `tol` times the root mean
+        square of C from its exact value.
     """
     kind_named(kind)
     shrinkage = check_number("item_shrinkage", item_shrinkage)

@@ -35,6 +35,19 @@ def eccentric_users(
     `model`. The score is 1 less that, after drawing it toward the median as if by 20 more ratings.
     With the default model, an affine-consistent SVD, no user's scale alters any score. Users with
     under three predicted ratings, or without variation, score NaN and come last.
+
+    Parameters
+    ----------
+    ratings : Ratings, or anything that `fit` takes
+    model : a model that predicts ratings, default=None
+        None is `Consistent(SVD(10), "affine")`.
+    n : int, default=None
+        None lists every user.
+    folds : int, default=5
+    seed : int, default=0
+        Chooses the folds.
+    progress : callable, default=None
+        Called as progress(stage, done, total).
     """
     ratings, n = as_ratings(ratings), None if n is None else check_count("n", n)
     model = Consistent(SVD(10), "affine") if model is None else as_model(model, show_ids=True)
@@ -57,6 +70,15 @@ def without_eccentrics(
     """`model` fitted without the most eccentric `share` of the users, whom it serves by fold-in.
 
     Users whom `eccentric_users` cannot score stay in. The result lists the others in `users`.
+
+    Parameters
+    ----------
+    model : a model that has `fold_in`
+    ratings : Ratings, or anything that `fit` takes
+    share : float, default=0.05
+        Of the users, below 1.
+    seed : int, default=0
+        Chooses the folds that score the users.
     """
     if check_number("share", share) >= 1:
         raise InputError(f"share must be below 1, not {share!r}")

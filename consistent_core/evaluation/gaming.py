@@ -44,14 +44,32 @@ def gaming_experiment(
 ) -> Table:
     """Refit copies of `model` after each manipulation, and measure how far other people move.
 
-    `users` (default: a random tenth) inflate their ratings by a quarter of the range, deflate
-    them to half, stretch their distance from the lowest rating to double, or bend them along a
-    parabola. Then, for "push", `accounts` new users give `item` (default: a little-rated one)
-    the highest rating, and rate the most rated items at those items' means.
+    `users` inflate their ratings by a quarter of the range, deflate them to half, stretch their
+    distance from the lowest rating to double, or bend them along a parabola. Then, for "push", new
+    users give `item` the highest rating, and rate the most rated items at those items' means.
 
     A row has the largest and the mean move of other people's predictions, in standard deviations
     of the ratings; the share of their top-n lists that changed at all; the share of listed items
     that were replaced; and the share of lists that hold `item`. The first row is a plain refit.
+
+    Parameters
+    ----------
+    model : one of this package's, or any object with fit(ratings) and predict(users, items)
+    ratings : Ratings, or anything that `fit` takes
+    users : ids, default=None
+        Who changes their scale; None is a random tenth.
+    item : id, default=None
+        The item to push; None is a little-rated one.
+    accounts : int, default=10
+        How many new users push it.
+    n : int, default=10
+        The length of the lists.
+    familiarity : float, default=1.0
+        As in `recommend`.
+    seed : int, default=0
+        Chooses the users and the pairs.
+    progress : callable, default=None
+        Called as progress(stage, done, total).
     """
     model, given = unfitted_copy(as_model(model, show_ids=True)), as_ratings(ratings)
     accounts = check_count("accounts", accounts)

@@ -15,8 +15,12 @@ from consistent_core.models.wrappers.consistent import Wrapped
 def error_by_rank(model: Model[Any], test: Any) -> Table:
     """A table of rank, rmse and mae: what `evaluate` would give had the SVD been fitted at each.
 
-    `model` is a fitted `SVD`, plain or in `Consistent`. Nothing is fitted again. A rank that would
-    cut through tied singular values has no row.
+    Nothing is fitted again. A rank that would cut through tied singular values has no row.
+
+    Parameters
+    ----------
+    model : a fitted `SVD`, plain or in `Consistent`
+    test : Ratings, or anything that `fit` takes
     """
     scorer = model.scorer if isinstance(model, Model) else None
     state = scorer and scorer.state

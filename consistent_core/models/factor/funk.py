@@ -46,6 +46,15 @@ class FunkSVD(GradientModel):
     On standardised ratings it minimises the squared error, plus 3 (|a|^2 + |b|^2), plus each row's
     |p|^2 or |q|^2 with the weight in `GradientModel`. A sweep costs ratings * rank. Fold-in
     minimises the same objective for each new user exactly. An unknown id has no offset or factors.
+
+    Parameters
+    ----------
+    rank : int, default=32
+    sweeps : int, default=20
+    learning_rate : float, default=0.09
+        The first step size.
+    regularization : float, default=0.95
+    seed : int, default=0
     """
 
     scorer_type = FunkScorer

@@ -57,6 +57,15 @@ class NMF(GradientModel):
 
     If the mean is over five standard deviations, the excess (at most the lowest rating) is set
     aside as one more, constant, component.
+
+    Parameters
+    ----------
+    rank : int, default=16
+    sweeps : int, default=30
+    learning_rate : float, default=0.07
+        The first step size.
+    regularization : float, default=0.95
+    seed : int, default=0
     """
 
     default_consistency: ClassVar[str] = "unit"

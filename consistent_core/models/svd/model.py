@@ -37,11 +37,24 @@ class SVD(Model[Projection]):
 
     For the filled matrix F with leading right singular vectors V, it predicts F V V'. A new
     user's filled row is projected in the same way. The rank is lowered to the matrix's own, and
-    to the last gap if it would cut through tied singular values, which are found to within `tol`.
+    to the last gap if it would cut through tied singular values.
 
-    With rank="auto" the fit chooses, up to `max_rank`, the rank with the least error on held-out
-    ratings; or the smallest whose RMSE there is at most `target_rmse`; or the smallest that keeps
-    the share `energy` of the ratings' squared distance from the fill. See `chosen_rank`.
+    Parameters
+    ----------
+    rank : int or "auto", default=25
+        "auto" takes the rank with the least error on held-out ratings. See `chosen_rank`.
+    tol : float, default=1e-6
+        The relative accuracy of the singular values.
+    dtype : {"float32", "float64"}, default="float32"
+    seed : int, default=0
+        Draws the starting vectors and the held-out ratings.
+    target_rmse : float, default=None
+        With "auto", take the smallest rank whose held-out RMSE is at most this.
+    energy : float, default=None
+        With "auto", take the smallest rank that keeps this share of the ratings' squared distance
+        from the fill.
+    max_rank : int, default=500
+        The most that "auto" tries.
     """
 
     rank: int | str = 25
