@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from consistent_core.runtime import forks as _forks  # noqa: F401  (guards the first import too)
+
 if TYPE_CHECKING:
     from consistent_core.api import *  # noqa: F403
 

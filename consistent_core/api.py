@@ -29,6 +29,7 @@ from consistent_core.models.neighbours.item_knn import ItemKNN
 from consistent_core.models.neighbours.user_knn import UserKNN
 from consistent_core.models.svd.fill import Fill
 from consistent_core.models.svd.model import SVD
+from consistent_core.models.top_n import TopN
 from consistent_core.models.wrappers.blackbox import Blackbox
 from consistent_core.models.wrappers.consistent import Consistent
 from consistent_core.models.wrappers.without_users import WithoutUsers
@@ -60,6 +61,7 @@ __all__ = [
     "Table",
     "TensorForm",
     "TooLargeError",
+    "TopN",
     "UnknownIdError",
     "UserKNN",
     "WithoutUsers",

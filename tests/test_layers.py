@@ -31,6 +31,7 @@ LAYERS = [
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 # The families of models that each family may build on.
 FAMILIES = {"bayes": {"factor"}, "graph": {"neighbours"}}
+PARENTS = [("cli",), ("lists",)]  # these are built from their subpackages
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
 
 
@@ -71,7 +72,7 @@ def test_what_is_shared_imports_no_family_and_families_stay_apart():
         for file in imported_files(path):
             other = Path(file).parts[:-1]
             is_beside_or_below = len(other) > 1 and other[0] in own[:1] and other != own
-            if is_beside_or_below and file != "canonical/forms/__init__.py" and own != ("cli",):
+            if is_beside_or_below and file != "canonical/forms/__init__.py" and own not in PARENTS:
                 assert other[1] in FAMILIES.get(own[-1], ()), f"{name} imports {file}"
 
 

@@ -126,6 +126,13 @@ class LocalBlocks(Blocks):
         """The rows and the columns, as int64, of the stored cells at these places."""
         return self.indptr.searchsorted(cells, "right") - 1, self.indices[cells].astype(np.int64)
 
+    def find(self, rows: Array, columns: Array) -> Array:
+        """The place of each (row, column) among the stored cells, which are sorted, or -1."""
+        stored = self.row_positions().astype(np.int64) << 32 | self.indices
+        wanted = (rows.astype(np.int64) << 32) + columns
+        places = stored.searchsorted(wanted)
+        return np.where(np.append(stored, -1)[places] == wanted, places, -1)
+
     def with_values(self, values: Array) -> "LocalBlocks":
         """The same pattern, and all that is known about it, with other values."""
         twin = object.__new__(LocalBlocks)

@@ -15,7 +15,7 @@ Derived = TypeVar("Derived")
 
 _ROUNDING = 1e-10  # relative to the values; a canonical form can leave that much
 _EFFECT_SHRINKAGE = 5
-_FACTS = ("counts", "extremes", "mean", "item_effects", "spread", "fill", "popularity")
+_FACTS = ("counts", "extremes", "mean", "item_effects", "spread", "fill", "popularity", "users")
 
 
 class TrainingStatistics:
@@ -92,7 +92,12 @@ class TrainingStatistics:
     @cached_property
     def popularity(self) -> Array:
         """The share of users who rated each item."""
-        return self.counts / np.count_nonzero(self.ratings.blocks.row_counts)
+        return self.counts / self.users
+
+    @cached_property
+    def users(self) -> int:
+        """How many users have ratings."""
+        return int(np.count_nonzero(self.ratings.blocks.row_counts))
 
     @cached_property
     def _sums(self) -> Array:

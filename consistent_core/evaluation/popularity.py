@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.linalg.factors import Factors
-from consistent_core.lists.ranking import ListTerms
+from consistent_core.lists.source import ListTerms
 from consistent_core.models.base import Model
 from consistent_core.models.scorer import Scorer
 from consistent_core.models.svd.fill import without_factors
@@ -15,8 +15,8 @@ class PopularityScorer(Scorer["Popularity", Factors]):
     def fold_in_state(self, ratings: Ratings) -> Factors:
         return without_factors(ratings.shape[0], self.state.col)
 
-    def list_terms(self, familiarity: float) -> ListTerms:
-        return replace(super().list_terms(familiarity), spread=1.0)
+    def list_terms(self) -> ListTerms:
+        return replace(super().list_terms(), spread=1.0)
 
 
 @dataclass(eq=False)

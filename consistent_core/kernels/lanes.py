@@ -4,6 +4,7 @@ Arrays must be C-contiguous, and `at` counts elements from their start, whatever
 These functions exist only inside compiled code.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -49,7 +50,7 @@ def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: _Lanes)
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, LANES), None))
 
 
-def _pick(builder: Any, vector: Any, positions: range) -> Any:
+def _pick(builder: Any, vector: Any, positions: Sequence[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INT32, len(positions)), list(positions))
     return builder.shuffle_vector(vector, vector, mask)
 
@@ -70,6 +71,18 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def load_quad(typing: Any, array: Any, at: Any) -> Any:
+    """array.flat[at : at + 4], repeated to fill the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        quad = ir.VectorType(context.get_value_type(array.dtype), 4)
+        address = builder.bitcast(_address(context, builder, signature, args), quad.as_pointer())
+        return _pick(builder, builder.load(address, align=4), [*range(4)] * (LANES // 4))
 
     return _Lanes(array.dtype)(array, types.intp), emit
 

@@ -141,7 +141,7 @@ def _sum_grams(
 
 
 @kernel
-def _factor(grams: Array, prior: Array, scales: Array, prior_rhs: Array, lower: Array) -> None:
+def factor_lanes(grams: Array, prior: Array, scales: Array, prior_rhs: Array, lower: Array) -> None:
     """The Cholesky factor of each lane's system, with its diagonal inverted.
 
     The right-hand side rides along as one more row, which solves the first triangle.
@@ -178,7 +178,7 @@ def _factor(grams: Array, prior: Array, scales: Array, prior_rhs: Array, lower: 
 
 
 @kernel
-def _substitute(lower: Array, x: Array) -> None:
+def substitute_lanes(lower: Array, x: Array) -> None:
     """x = lower'^-1 x in each lane."""
     stride = LANES * lower.shape[1]
     for i in range(len(x) - 1, -1, -1):
@@ -228,13 +228,13 @@ def solve_rows(
             scales[0, lane], scales[1, lane], scales[2, lane] = weights[row], strengths[row], 1
             for i in range(size):
                 vectors[i, lane] = prior_rhs[row, i]
-        _factor(grams, prior, scales, vectors, lower)
-        _substitute(lower, mean)
+        factor_lanes(grams, prior, scales, vectors, lower)
+        substitute_lanes(lower, mean)
         if deviates.size:
             for i in range(size):
                 for lane in range(LANES):
                     draw[i, lane] = deviates[scramble(stream + (first + lane) * size + i) & mask]
-            _substitute(lower, draw)
+            substitute_lanes(lower, draw)
         for lane in range(count):
             row = _U(first + lane)
             for i in range(size):

@@ -25,13 +25,13 @@ TILE = 6  # users scored together: their sums fill the registers of AVX2
 
 
 @inlined
-def _key(score: np.float32, position: int) -> np.int64:
+def score_key(score: np.float32, position: int) -> np.int64:
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))  # adding 0 turns -0 into 0
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (POSITION_BITS - np.int64(position))
 
 
 @inlined
-def _score(key: int) -> np.float32:
+def key_score(key: int) -> np.float32:
     bits = key >> 32
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
 
@@ -49,7 +49,7 @@ def _offer(heaps: Array, row: int, key: int) -> np.float32:
             heaps[row, at] = heaps[row, child]
             at, child = child, child + child + one
         heaps[row, at] = key
-    return _score(heaps[row, 0])
+    return key_score(heaps[row, 0])
 
 
 @kernel
@@ -64,7 +64,7 @@ def select_from_scores(
         bar = np.float32(-np.inf)
         for item in range(allowed.size):
             if scores[row, item] >= bar and allowed[item]:
-                bar = _offer(heaps, row, _key(scores[row, item], item))
+                bar = _offer(heaps, row, score_key(scores[row, item], item))
 
 
 @kernel
@@ -158,7 +158,7 @@ def select_from_factors(
                 while hits:
                     lane = lowest_bit(hits)
                     hits &= hits - 1
-                    key = _key(scores[LANES * t + lane], positions[LANES * panel + lane])
+                    key = score_key(scores[LANES * t + lane], positions[LANES * panel + lane])
                     bars[t] = _offer(heaps, first + t, key)
         for at in range(marks.size):
             marks[at] = 0

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Generic, Self
 import numpy as np
 
 from consistent_core.data.blocks import Blocks
+from consistent_core.data.history import with_history
 from consistent_core.data.ids import id_array
 from consistent_core.data.ratings import Ratings, as_ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, UnknownIdError, check_choice
-from consistent_core.lists.pattern import ItemSide
+from consistent_core.lists.learned import lists_of
 from consistent_core.lists.request import ListRequest
 from consistent_core.lists.similar_items import similar_items
 from consistent_core.models.completion import completed
@@ -61,6 +62,11 @@ class Model(ABC, Generic[State]):
         """Which of user_shift, user_scale, item_shift and item_scale the model guarantees."""
         return frozenset()
 
+    @property
+    def is_callers_own(self) -> bool:
+        """Whether this only adapts the caller's code, which is then judged by its own scores."""
+        return False
+
     def links(self, blocks: Blocks) -> Blocks:
         """The cells that count as links between a user and an item."""
         return blocks
@@ -106,14 +112,17 @@ class Model(ABC, Generic[State]):
 
     def scorer_for(self, training: TrainingStatistics, state: State) -> Scorer[Any, State]:
         """The scorer that serves the training users from `state`, with these settings."""
-        return self.scorer_type(self, training.ratings, training, state, ItemSide(training))
+        return self.scorer_type(self, training.ratings, training, state, lists_of(training))
 
-    def fold_in(self, new_ratings: Any) -> Self:
+    def fold_in(self, new_ratings: Any, add_history: bool = False) -> Self:
         """A model for the users in `new_ratings`, their whole history, with the items held fixed.
 
         This model is unchanged. Ratings of unknown items are counted in `ignored_ratings`.
         """
-        return model_of(self.scorer.fold_in(as_ratings(new_ratings)))
+        scorer, given = self.scorer, as_ratings(new_ratings)
+        return model_of(
+            scorer.fold_in(with_history(given, scorer.ratings) if add_history else given)
+        )
 
     def predict(
         self,
@@ -164,6 +173,7 @@ class Model(ABC, Generic[State]):
         items: Any = None,
         exclude: Any = None,
         familiarity: float = 1.0,
+        reasons: bool = False,
     ) -> Table:
         """Each user's best n unrated items, as a table of user, rank, item and score.
 
@@ -171,7 +181,7 @@ class Model(ABC, Generic[State]):
         who rated what against the prediction; 0 ranks by prediction alone. The score is always
         the unclipped prediction. The table counts `unknown_users` and `ignored_items`.
         """
-        return ListRequest(self.scorer, users, n, items, exclude, familiarity).table()
+        return ListRequest(self.scorer, users, n, items, exclude, familiarity, reasons).table()
 
     def recommend_batches(
         self,
@@ -180,14 +190,14 @@ class Model(ABC, Generic[State]):
         items: Any = None,
         exclude: Any = None,
         familiarity: float = 1.0,
+        reasons: bool = False,
     ) -> Iterator[Table]:
         """Like `recommend`, as a stream of tables whose size does not grow with the users."""
-        return ListRequest(self.scorer, users, n, items, exclude, familiarity).batches()
+        return ListRequest(self.scorer, users, n, items, exclude, familiarity, reasons).batches()
 
     def similar_items(self, items: Any, n: int = 10) -> Table:
         """The n items most like each of `items`, as a table of query, rank, item and score."""
-        scorer = self.scorer
-        return similar_items(scorer.training, scorer.lists, scorer.factors).table(items, n)
+        return similar_items(self.scorer, items, n)
 
     def complete(self) -> Array:
         """The dense matrix: observed cells as given, and the rest predicted."""
@@ -195,9 +205,9 @@ class Model(ABC, Generic[State]):
         require_ratings(scorer.settings, "complete a matrix")
         return completed(scorer)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], lists: bool = True) -> None:
         """Write the fitted model, with its training ratings, to one file that `load` opens."""
-        save(self.scorer, path)
+        save(self.scorer, path, lists)
 
 
 def model_of(scorer: Scorer[Any, Any]) -> Any:

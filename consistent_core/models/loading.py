@@ -1,13 +1,14 @@
 """Opening a saved model, with every part checked against what the model declares."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import scipy.sparse
 
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import check_count
-from consistent_core.lists.pattern import ItemSide
+from consistent_core.lists.learned import LearnedLists
 from consistent_core.models.base import Model, model_of
 from consistent_core.models.registry import SAVABLE
 from consistent_core.models.scorer import Scorer
@@ -16,19 +17,28 @@ from consistent_core.storage.ratings import RatingsReader
 from consistent_core.storage.state import Record, rebuild
 
 
+class _Reader(RatingsReader):
+    def training(self, node: dict[str, Any]) -> TrainingStatistics:
+        """Fits that shared their training ratings share all that follows from them again."""
+        return self._once(TrainingStatistics, self.ratings(node))
+
+
 def load(path: str | os.PathLike[str]) -> Model[Any]:
     """The model that `Model.save` wrote. Nothing in the file is run, and all of it is checked."""
     content = read_archive(path)
     try:
-        scorer = _restore(content, RatingsReader())
+        scorer = _restore(content, _Reader())
         if not isinstance(scorer, Scorer):
             raise ValueError("it holds no fitted model")
+        if "lists" in content:
+            lists = _restore(content["lists"], _Reader())
+            scorer.lists.ready = rebuild(lists, LearnedLists, scorer.ratings.shape)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise DamagedFileError(path, error) from None
     return model_of(scorer)
 
 
-def _restore(node: Any, reader: RatingsReader) -> Any:
+def _restore(node: Any, reader: _Reader) -> Any:
     if not isinstance(node, dict):
         return node
     if container := {"list": list, "tuple": tuple, "dict": dict}.get(node["type"]):
@@ -46,12 +56,11 @@ def _restore(node: Any, reader: RatingsReader) -> Any:
 
 
 def _restore_scorer(
-    settings: Model[Any], node: dict[str, Any], reader: RatingsReader
+    settings: Model[Any], node: dict[str, Any], reader: _Reader
 ) -> Scorer[Any, Any]:
-    ratings, trained_on = reader.ratings(node["ratings"]), reader.ratings(node["training"])
-    if ratings.shape[1] != trained_on.shape[1] or not trained_on.nnz:
+    ratings, training = reader.ratings(node["ratings"]), reader.training(node["training"])
+    if ratings.shape[1] != training.ratings.shape[1] or not training.ratings.nnz:
         raise ValueError("its ratings do not go with its training ratings")
-    kind, training = settings.scorer_type, TrainingStatistics(trained_on)
-    state = rebuild(_restore(node["state"], reader), kind.state_type, ratings.shape)
+    state = rebuild(_restore(node["state"], reader), settings.scorer_type.state_type, ratings.shape)
     ignored = check_count("the count of ignored ratings", node["ignored"], least=0)
-    return kind(settings, ratings, training, state, ItemSide(training), ignored)
+    return replace(settings.scorer_for(training, state), ratings=ratings, ignored_ratings=ignored)

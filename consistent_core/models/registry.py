@@ -7,6 +7,7 @@ from consistent_core.runtime.lazy import LazyTable
 
 # Saved files hold these names, so they never change.
 _MODELS = {
+    "top-n": "top_n:TopN",
     "fill": "svd.fill:Fill",
     "svd": "svd.model:SVD",
     "pagerank": "graph.pagerank:PageRank",

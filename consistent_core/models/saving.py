@@ -15,9 +15,12 @@ from consistent_core.storage.archive import write_archive
 from consistent_core.storage.ratings import describe_ratings
 
 
-def save(scorer: Scorer[Any, Any], path: str | os.PathLike[str]) -> None:
-    """Write a fit to `path`, or leave `path` as it was."""
-    write_archive(path, _describe(scorer))
+def save(scorer: Scorer[Any, Any], path: str | os.PathLike[str], lists: bool) -> None:
+    """Write a fit, and if asked its `lists`, to `path`, or leave `path` as it was."""
+    content = _describe(scorer)
+    if lists and scorer.uses_learned_lists:
+        content["lists"] = _describe(scorer.lists.learned)
+    write_archive(path, content)
 
 
 def _describe(value: Any, is_state: bool = True) -> Any:

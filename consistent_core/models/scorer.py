@@ -12,8 +12,8 @@ from consistent_core.data.blocks import Blocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.linalg.factors import Factors
-from consistent_core.lists.pattern import ItemSide
-from consistent_core.lists.ranking import ListTerms
+from consistent_core.lists.learned import LazyLists
+from consistent_core.lists.source import ListTerms
 from consistent_core.models.fallback import Fallback
 from consistent_core.runtime.arrays import Array
 
@@ -50,7 +50,7 @@ class Scorer(ABC, Generic[Settings, State]):
     ratings: Ratings  # of the users served: the training ratings, or those folded in
     training: TrainingStatistics
     state: State
-    lists: ItemSide
+    lists: LazyLists
     ignored_ratings: int = 0
 
     state_type: ClassVar[Any] = Factors
@@ -94,20 +94,28 @@ class Scorer(ABC, Generic[Settings, State]):
         col = np.where(known, factors.col[columns], predictions - row)
         return {"row": row, "col": col, "interaction": predictions - row - col}
 
-    def list_terms(self, familiarity: float) -> ListTerms:
+    def list_terms(self) -> ListTerms:
         """The scores as lists take them: without the user's own scale."""
         training, fallback = self.training, self.fallback
-        items = np.arange(self.ratings.shape[1])
         return ListTerms(
             self.factors,
             self.score_pairs,
             self.score_users,
             restore=lambda rows, columns, scores: scores,
-            newcomer=lambda: fallback.unknown_user(items) - training.mean,
+            newcomer=lambda: fallback.unknown_user(np.arange(training.counts.size)) - training.mean,
             spread=training.spread or float(np.ptp(training.extremes)),
-            # With familiarity 0 the level only decides where the unrated items go.
-            level=self._user_means if familiarity else fallback.unknown_item,
+            level=fallback.unknown_item,
         )
+
+    @property
+    def uses_learned_lists(self) -> bool:
+        """False for a model that only ranks, whose lists are in the order of its own scores."""
+        return self.predicts_ratings
+
+    @property
+    def list_ratings(self) -> Ratings:
+        """The ratings whose order within each user the learned lists read."""
+        return self.ratings
 
     # What follows is built on the above, for the callers of a scorer.
 
@@ -154,9 +162,6 @@ class Scorer(ABC, Generic[Settings, State]):
         """Whether a chain of ratings joins each user to their item."""
         item_labels = _item_components(self.training, self.settings)
         return self._user_components[rows] == item_labels[columns]
-
-    def _user_means(self, rows: Array) -> Array:
-        return self.ratings.user_moments[rows, 0]
 
     @cached_property
     def _all_are_rated(self) -> bool:

@@ -20,11 +20,12 @@ class Axes:
     "users" and "items" are the model's; "other.users" and "other.ratings" are the users and the
     rating count of the Ratings in an earlier field called `other`. Any other name stands for
     one length throughout its dataclass. An array holds floats, unless it holds int64 positions
-    that stay `below` a length.
+    that stay `below` a length, or `dtype` says otherwise.
     """
 
-    def __init__(self, *lengths: str | int, below: str | None = None) -> None:
+    def __init__(self, *lengths: str | int, below: str | None = None, dtype: Any = None) -> None:
         self.lengths, self.below = lengths, below
+        self.dtypes = [dtype] if dtype else [np.int64] if below else [np.float32, np.float64]
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _has_fields_of(record: Record, kind: Any) -> bool:
 
 def _checked_array(array: Any, axes: Axes, name: str, lengths: dict[str | int, int]) -> Any:
     _match(array.shape, axes.lengths, name, lengths)
-    if array.dtype not in ((np.float32, np.float64) if axes.below is None else (np.int64,)):
+    if array.dtype not in axes.dtypes:
         raise ValueError(f"{name} holds {array.dtype}")
     if axes.below and array.size and not 0 <= array.min() <= array.max() < lengths[axes.below]:
         raise ValueError(f"{name} holds a position out of range")

@@ -17,23 +17,16 @@ def model():
     return cc.Consistent(cc.SVD(rank=6)).fit(TABLE)
 
 
-@pytest.mark.parametrize("familiarity", [0, 0.3, 1])
 @pytest.mark.parametrize("inner", [cc.SVD(rank=6), cc.Blackbox(np.nan_to_num)])
-def test_lists_follow_the_ranking_formula(inner, familiarity):
+def test_familiarity_0_ranks_by_prediction_and_low_values_lean_toward_it(inner):
     model = cc.Consistent(inner).fit(TABLE)
-    counts = RATED.sum(axis=0)
-    muting = np.outer(RATED.sum(axis=1) + 5, counts + 5) ** -0.25
-    u, s, vt = np.linalg.svd(RATED * muting, full_matrices=False)
-    item_part = predict_all(model, TABLE.shape) - model.form.row[:, None]
-    scores = item_part * counts / (counts + 20 * familiarity)
-    spread = model.form.ratings.to_triples()[2].std()
-    history = 1 + 60 / RATED.sum(axis=1, keepdims=True)
-    scores += 4 * familiarity * spread * history * (u[:, :16] * s[:16] @ vt[:16]) / muting
-    scores[RATED] = -np.inf
-    top = model.recommend(n=7, familiarity=familiarity)
+    best = -np.sort(-np.where(RATED, -np.inf, predict_all(model, TABLE.shape)))[:, :7].ravel()
+    top = model.recommend(n=7, familiarity=0)
     assert_array_equal(top.rank, np.tile(np.arange(1, 8), 300))
-    best = -np.sort(-scores)[:, :7].ravel()
-    assert_allclose(scores[top.user, top.item], best, atol=1e-5 + 0.01 * familiarity)
+    assert_allclose(top.score, best, atol=1e-5)
+    means = [model.recommend(n=7, familiarity=f).score.mean() for f in (3, 1, 0.5, 0.1, 1e-4)]
+    assert means == sorted(means)
+    assert means[-1] == pytest.approx(best.mean(), abs=1e-3)
 
 
 def test_ties_go_to_the_first_position():

@@ -31,7 +31,7 @@ OPTIONS = {
     "side-graphs": lambda: cc.PageRank(**GRAPHS),
 }
 FOLDED_OPTIONS = [f"{name}-folded-in" for name in OPTIONS]
-NAMES = [*MODELS, *KINDS, "folded-in", *OPTIONS, *FOLDED_OPTIONS]
+NAMES = [*(name for name in MODELS if name != "top-n"), *KINDS, "folded-in", *OPTIONS, *FOLDED_OPTIONS]
 
 
 def scores(model):

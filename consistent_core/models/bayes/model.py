@@ -11,7 +11,7 @@ from consistent_core.data.blocks import LocalBlocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.errors import InputError, check_count, check_number
-from consistent_core.lists.ranking import ListTerms
+from consistent_core.lists.source import ListTerms
 from consistent_core.models.base import Model
 from consistent_core.models.bayes.features import as_features
 from consistent_core.models.bayes.new_users import NewUsers
@@ -58,12 +58,8 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
             lambda: self._unknown_user.level,
         )
 
-    def list_terms(self, familiarity: float) -> ListTerms:
-        terms = replace(super().list_terms(familiarity), newcomer=lambda: self.state.newcomer)
-        if not familiarity:
-            return terms
-        means, shifts = self.ratings.user_moments[:, 0], self.state.pooling_shift
-        return replace(terms, level=lambda rows: means[rows] + shifts[rows])
+    def list_terms(self) -> ListTerms:
+        return replace(super().list_terms(), newcomer=lambda: self.state.newcomer)
 
     def variances(self, rows: Array, columns: Array) -> Array:
         """Of each pair's rating around its prediction."""

@@ -48,6 +48,10 @@ class Blackbox(Model[Array]):
             raise InputTypeError(f"Blackbox needs a function, not {type(self.function).__name__}")
         check_choice("missing", self.missing, ("nan", "fill"))
 
+    @property
+    def is_callers_own(self) -> bool:
+        return True
+
     def learn(self, training: TrainingStatistics) -> Array:
         return self.completed(self.function, training.ratings, training)
 

@@ -11,10 +11,9 @@ from consistent_core.canonical.typos import robust_fold_in, robust_form
 from consistent_core.data.blocks import Blocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
-from consistent_core.data.tables import Table
 from consistent_core.errors import check_number
 from consistent_core.kernels.offsets import subtract_columns
-from consistent_core.lists.ranking import ListTerms
+from consistent_core.lists.source import ListTerms
 from consistent_core.models.base import Model, model_of, unfitted_copy
 from consistent_core.models.fallback import Fallback
 from consistent_core.models.scorer import Scorer
@@ -67,10 +66,10 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
         canonical = np.where(known, scores, form.neutral)
         return {**form.parts(rows, columns), "canonical": canonical}
 
-    def list_terms(self, familiarity: float) -> ListTerms:
+    def list_terms(self) -> ListTerms:
         form, inner = self.state.form, self.state.inner
         if not self.predicts_ratings:
-            return inner.list_terms(familiarity)
+            return inner.list_terms()
         gain, offset = (None, 0.0) if self.state.sees_col else form.rules.item_part(form.col)
         return ListTerms(
             inner.factors,
@@ -82,6 +81,14 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
             gain=gain,
             offset=offset,
         )
+
+    @property
+    def uses_learned_lists(self) -> bool:
+        return self.predicts_ratings or self.state.inner.uses_learned_lists
+
+    @property
+    def list_ratings(self) -> Ratings:
+        return self.ratings if self.predicts_ratings else self.state.inner.list_ratings
 
     def _restore(self, rows: Array, columns: Array, scores: Array) -> Array:
         if not self.predicts_ratings:
@@ -145,11 +152,13 @@ class Consistent(Model[Wrapped]):
         kind = kind_named(settings.kind)
         return kind.user_claims if settings.item_shrinkage else kind.user_claims | kind.item_claims
 
+    def scorer_for(self, training: TrainingStatistics, state: Wrapped) -> Scorer[Any, Wrapped]:
+        """If the scores are the inner model's as they are, so are the lists."""
+        scorer = super().scorer_for(training, state)
+        return scorer if self.predicts_ratings else replace(scorer, lists=state.inner.lists)
+
     def links(self, blocks: Blocks) -> Blocks:
         return kind_named(self.kind).links(blocks)
-
-    def similar_items(self, items: Any, n: int = 10) -> Table:
-        return self.inner.similar_items(items, n)
 
     def learn(self, training: TrainingStatistics) -> Wrapped:
         form, typo_limit = robust_form(training.ratings, self.kind, self.item_shrinkage, _TOL)

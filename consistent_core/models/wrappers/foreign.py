@@ -59,6 +59,10 @@ class Foreign(Model[Any]):
     def predicts_ratings(self) -> bool:
         return bool(getattr(self.settings.estimator, "predicts_ratings", True))
 
+    @property
+    def is_callers_own(self) -> bool:
+        return True
+
     def learn(self, training: TrainingStatistics) -> Any:
         fitted = copy.deepcopy(self.estimator)
         fitted.fit(self.shown(training.ratings))

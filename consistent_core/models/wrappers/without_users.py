@@ -11,10 +11,9 @@ from consistent_core.data.blocks import Blocks
 from consistent_core.data.ids import id_array
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
-from consistent_core.data.tables import Table
 from consistent_core.errors import InputError
 from consistent_core.linalg.factors import Factors
-from consistent_core.lists.ranking import ListTerms
+from consistent_core.lists.source import ListTerms
 from consistent_core.models.base import Model, model_of, unfitted_copy
 from consistent_core.models.fallback import Fallback
 from consistent_core.models.scorer import Scorer
@@ -80,6 +79,11 @@ class RoutingScorer(Scorer["WithoutUsers", Served]):
         own, folded = self.state.fitted.fallback, self.state.folded.fallback
         return replace(own, unknown_item=self.state.route(own.unknown_item, folded.unknown_item))
 
+    @property
+    def uses_learned_lists(self) -> bool:
+        inner = self.state.fitted
+        return inner.uses_learned_lists and inner.list_ratings is inner.ratings
+
     def known(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """A left-out user who rated only unknown items is unknown too."""
         state = self.state
@@ -98,9 +102,9 @@ class RoutingScorer(Scorer["WithoutUsers", Served]):
         state = self.state
         return state.route(state.fitted.linked, state.folded.linked)(rows, columns)
 
-    def list_terms(self, familiarity: float) -> ListTerms:
+    def list_terms(self) -> ListTerms:
         state = self.state
-        own, folded = state.fitted.list_terms(familiarity), state.folded.list_terms(familiarity)
+        own, folded = state.fitted.list_terms(), state.folded.list_terms()
         return replace(
             own,
             factors=self._list_factors,
@@ -113,7 +117,7 @@ class RoutingScorer(Scorer["WithoutUsers", Served]):
     @cached_property
     def _list_factors(self) -> Factors | None:
         state = self.state
-        own, folded = (fit.list_terms(0).factors for fit in (state.fitted, state.folded))
+        own, folded = (fit.list_terms().factors for fit in (state.fitted, state.folded))
         return _merged(own, folded, state.is_folded)
 
 
@@ -146,9 +150,6 @@ class WithoutUsers(Model[Served]):
     def claims(self) -> frozenset[str]:
         return frozenset(c for c in as_model(self.settings.model).claims if c.startswith("user"))
 
-    def similar_items(self, items: Any, n: int = 10) -> Table:
-        return self.inner.similar_items(items, n)
-
     def learn(self, training: TrainingStatistics) -> Served:
         ratings = training.ratings
         rows, apart = ratings.users.positions(self.users), np.zeros(ratings.shape[0], bool)
@@ -158,6 +159,10 @@ class WithoutUsers(Model[Served]):
             raise InputError("every user is left out, so there are no ratings to fit")
         fitted = unfitted_copy(as_model(self.model, show_ids=True)).fit(ratings.subset(~theirs))
         return Served(fitted.scorer, fitted.scorer.fold_in(ratings.subset(theirs)))
+
+    @property
+    def is_callers_own(self) -> bool:
+        return as_model(self.model).is_callers_own
 
     def scorer_for(self, training: TrainingStatistics, state: Served) -> Scorer[Any, Served]:
         """The item side is that of the fit without them."""

@@ -69,7 +69,7 @@ def test_errors_on_movielens(published_split, name, model, expected):
     assert errors == pytest.approx(expected, abs=0.001)
 
 
-@pytest.mark.parametrize(("name", "least"), [("ml-100k", 0.34), ("ml-1m", 0.15)])
+@pytest.mark.parametrize(("name", "least"), [("ml-100k", 0.39), ("ml-1m", 0.19)])
 def test_lists_on_movielens(published_split, name, least):
     train, test = published_split(name)
     model = cc.Consistent(cc.SVD(), "shift").fit(train)

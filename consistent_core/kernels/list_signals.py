@@ -1,0 +1,114 @@
+"""What users' histories say of their candidates, written into [user, candidate, feature].
+
+A history is (indptr, items, weights), with four float32 weights for each of its cells. A candidate
+is an int64 position.
+"""
+
+import numpy as np
+
+from consistent_core.kernels.jit import kernel
+from consistent_core.kernels.lanes import (
+    LANES,
+    lanes_sum,
+    load,
+    load_quad,
+    multiply,
+    multiply_add,
+    prefetch,
+    store,
+    zero_lanes,
+)
+from consistent_core.kernels.offsets import cells_of
+from consistent_core.runtime.arrays import Array
+
+_U = np.uint64
+
+
+@kernel
+def sum_links(
+    history: tuple, links: tuple, candidates: Array, work: tuple, out: Array, column: int
+) -> None:
+    """out[u, c, column + 4 a + b] = the sum of history weight a * link weight b, over the links
+    from the user's items to the candidate.
+
+    `links` is (indptr, sources, weights) by target. `work` is (slots, spread, hits): zeros for
+    each item, a row of lanes for each cell of the longest history and one more, and room for the
+    links of any target.
+    """
+    indptr, items, weights = history
+    starts, sources, link_weights = links
+    slots, spread, hits = work
+    height, width = candidates.shape
+    for row in range(height):
+        first, last = cells_of(indptr, row)
+        for p in range(first, last):
+            slots[items[p]] = slot = p - first + _U(1)
+            for lane in range(LANES):
+                spread[slot, lane] = weights[p, lane >> 2]
+        for c in range(width):
+            if c + 2 < width:
+                ahead = starts[_U(candidates[row, c + 2])]
+                for line in range(6):
+                    prefetch(sources, ahead + LANES * line)
+            count = _U(0)
+            for q in range(*cells_of(starts, _U(candidates[row, c]))):
+                hits[count] = q
+                count += _U(slots[sources[q]] != 0)
+            total = zero_lanes(out)
+            for k in range(count):
+                own = load(spread, LANES * np.int64(slots[sources[_U(hits[k])]]))
+                total = multiply_add(own, load_quad(link_weights, 4 * hits[k]), total)
+            store(out, (row * width + c) * out.shape[2] + column, total)
+        for p in range(first, last):
+            slots[items[p]] = 0
+
+
+@kernel
+def sum_factors(
+    history: tuple, space: tuple, candidates: Array, user: Array, out: Array, column: int
+) -> None:
+    """out[u, c, column + a] = the sum of history weight a * vectors[i] . (filters[a] * vectors[c]),
+    over the user's items i.
+
+    `space` is (vectors, filters), each with a multiple of LANES columns. `user` is like `filters`.
+    """
+    indptr, items, weights = history
+    vectors, filters = space
+    (height, width), rank = candidates.shape, vectors.shape[1]
+    for row in range(height):
+        for k in range(0, rank, LANES):
+            a = b = c = d = zero_lanes(vectors)
+            for p in range(*cells_of(indptr, row)):
+                x = load(vectors, np.int64(items[p]) * rank + k)
+                a, b = multiply_add(weights[p, 0], x, a), multiply_add(weights[p, 1], x, b)
+                c, d = multiply_add(weights[p, 2], x, c), multiply_add(weights[p, 3], x, d)
+            store(user, k, multiply(load(filters, k), a))
+            store(user, rank + k, multiply(load(filters, rank + k), b))
+            store(user, 2 * rank + k, multiply(load(filters, 2 * rank + k), c))
+            store(user, 3 * rank + k, multiply(load(filters, 3 * rank + k), d))
+        for place in range(width):
+            at = candidates[row, place] * rank
+            ahead = candidates[row, min(place + 2, width - 1)] * rank
+            a = b = c = d = zero_lanes(vectors)
+            for k in range(0, rank, LANES):
+                prefetch(vectors, ahead + k)
+                x = load(vectors, at + k)
+                a, b = multiply_add(load(user, k), x, a), multiply_add(load(user, rank + k), x, b)
+                c = multiply_add(load(user, 2 * rank + k), x, c)
+                d = multiply_add(load(user, 3 * rank + k), x, d)
+            out[row, place, _U(column)], out[row, place, _U(column + 1)] = (
+                lanes_sum(a),
+                lanes_sum(b),
+            )
+            out[row, place, _U(column + 2)] = lanes_sum(c)
+            out[row, place, _U(column + 3)] = lanes_sum(d)
+
+
+@kernel
+def compress(features: Array, gains: Array) -> None:
+    """Scale each user's features by their row of `gains`, and draw large ones in by a root."""
+    for row in range(features.shape[0]):
+        for place in range(features.shape[1]):
+            for k in range(features.shape[2]):
+                x = features[row, place, k] * gains[row, k]
+                features[row, place, k] = x / np.sqrt(np.float32(0.25) + abs(x))

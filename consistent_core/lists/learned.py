@@ -1,0 +1,100 @@
+"""The lists that a fit learns: candidates from item-to-item signals, ordered by a ranker."""
+
+from consistent_core.data.statistics import per_fit
+import os
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics
+from consistent_core.lists.candidates import Retriever
+from consistent_core.lists.examples import cut, examples_of
+from consistent_core.lists.histories import Histories
+from consistent_core.lists.ranker import Examples, Ranker
+from consistent_core.lists.signals.features import ANCHORS, Signals
+from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import serial_blas
+
+MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample of the users
+_SMALL_CUT = 0.01  # a cut of up to this share is not worth learning the signals again
+_CUT_RATINGS, _MOST_CUTS = 170_000, 4  # small data give few examples, and are cheap to cut again
+_NEWCOMER_LIKING = 1.0
+_FLOOR = -30.0  # the score of an item without ratings
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedLists:
+    signals: Signals
+    ranker: Ranker
+
+    def __post_init__(self) -> None:
+        if self.ranker.linear.size != self.signals.width:
+            raise ValueError("the ranker does not go with its signals")
+
+    @classmethod
+    def learn(cls, whole: Histories) -> "LearnedLists":
+        with serial_blas():
+            examples: list[Examples] = []
+            for seed in range(min(max(_CUT_RATINGS // whole.cells.nnz, 1), _MOST_CUTS)):
+                trial = cut(whole, seed)
+                signals = Signals.learn(trial.rest)
+                examples += examples_of(trial, signals, seed)
+            ranker = Ranker.learn(examples, signals.width)
+            if trial.rest.cells.nnz < (1 - _SMALL_CUT) * whole.cells.nnz:
+                signals = Signals.learn(whole)
+        return cls(signals, ranker)
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return Retriever(self.signals)
+
+    def scores(self, histories: Histories, candidates: Array) -> Array:
+        """The ranker's log odds of each candidate against the anchors, which come first."""
+        columns = np.maximum(candidates, 0)
+        scores = self.ranker(self.signals.features(histories, columns))
+        scores -= scores[:, :ANCHORS].mean(axis=1, keepdims=True)
+        return np.where(
+            self.signals.counts[columns] > 0, scores.clip(_FLOOR + 1), np.float32(_FLOOR)
+        )
+
+    @cached_property
+    def newcomer_scores(self) -> Array:
+        """For a user without ratings: popular items, the more so if their raters liked them."""
+        popularity = np.maximum(self.retriever.popularity, np.float32(np.exp(_FLOOR)))
+        return np.log(popularity) + np.float32(_NEWCOMER_LIKING) * self.signals.liking
+
+
+class LazyLists:
+    """A fit's lists, learned on first use and once. Folded-in models share them."""
+
+    def __init__(self, training: TrainingStatistics, ready: LearnedLists | None = None) -> None:
+        self.training, self.ready = training, ready
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazyLists, (self.training, self.ready)
+
+    @property
+    def learned(self) -> LearnedLists:
+        if self.ready is None:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                self.ready = self.ready or LearnedLists.learn(_sample(self.training.ratings))
+        return self.ready
+
+
+@per_fit
+def lists_of(training: TrainingStatistics) -> LazyLists:
+    return LazyLists(training)
+
+
+def _sample(ratings: Ratings) -> Histories:
+    counts = ratings.blocks.row_counts
+    users = np.flatnonzero(counts)
+    if ratings.nnz > MOST_RATINGS:
+        users = np.random.default_rng(0).permutation(users)
+        users = np.sort(users[: 1 + counts[users].cumsum().searchsorted(MOST_RATINGS)])
+    return Histories.of(ratings, users)

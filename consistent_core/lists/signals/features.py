@@ -1,0 +1,146 @@
+"""All that is learned about the items, and the features of a user's candidates.
+
+A new signal is a field of `Signals`, its line in `learn`, and its columns in `features`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from consistent_core.kernels.list_signals import compress
+from consistent_core.lists.histories import Histories
+from consistent_core.lists.signals.links import Links
+from consistent_core.lists.signals.low_rank import LowRank, pattern_filters, taste_filters
+from consistent_core.lists.signals.regression import regression_links
+from consistent_core.lists.signals.sequence import Sequence
+from consistent_core.runtime.arrays import Array
+from consistent_core.storage.state import Axes
+
+ANCHORS = 10  # a user's first candidates, which set the scale of their features
+
+_MEMORIES = np.array([0.3, 2.5, 12.0, 60.0], np.float32)  # in steps back
+_LIKING_SHRINKAGE = 10
+_TINY = 1e-4
+
+# The columns. Sums over links come as four history weights by four link weights.
+LINKS, LOW_RANK, TASTE, ITEM, USER, _UNTIMED = 0, 16, 20, 24, 28, 32
+RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 72
+# Each sum is measured against the anchors' mean of the column named here.
+_SCALED_BY = np.arange(_TIMED)
+_SCALED_BY[LINKS:LOW_RANK] = LINKS + np.arange(16) % 4
+_SCALED_BY[LOW_RANK + 1] = _SCALED_BY[TASTE:ITEM] = LOW_RANK
+_SCALED_BY[FOLLOWING:RECENT_LOW_RANK] = FOLLOWING + np.arange(16) // 4 * 4 + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """Learned from the pattern and from each user's order of liking and of time, and no more."""
+
+    counts: Annotated[Array, Axes("items", dtype=np.float32)]
+    liking: Annotated[Array, Axes("items", dtype=np.float32)]  # shrunk toward 0
+    regression: Links
+    low_rank: LowRank
+    taste: LowRank
+    sequence: Sequence | None
+
+    @classmethod
+    def learn(cls, histories: Histories) -> "Signals":
+        cells = histories.cells
+        counts = cells.column_counts
+        sums = np.bincount(cells.indices, histories.liking, counts.size)
+        liking = (sums / (counts + _LIKING_SHRINKAGE)).astype(np.float32)
+        return cls(
+            counts.astype(np.float32),
+            liking,
+            regression_links(cells),
+            pattern_filters(cells),
+            taste_filters(cells, histories.liking - liking[cells.indices]),
+            None if histories.times is None else Sequence.learn(histories),
+        )
+
+    @property
+    def width(self) -> int:
+        return _UNTIMED if self.sequence is None else _TIMED
+
+    @property
+    def most_links(self) -> int:
+        return max(self.regression.longest, self.sequence.links.longest if self.sequence else 0)
+
+    def features(self, histories: Histories, candidates: Array) -> Array:
+        """float32 [user, candidate, feature]. The first ANCHORS candidates are the anchors."""
+        cells, liking = histories.cells, histories.liking
+        out = np.empty((*candidates.shape, self.width), np.float32)
+
+        def weighted(weights: Array) -> tuple[Array, Array, Array]:
+            return cells.indptr, cells.indices, weights
+
+        weights = self._link_weights[cells.indices]
+        weights[:, 1] = liking
+        weights[:, 3] *= liking - self.liking[cells.indices]
+        self.regression.write_sums(weighted(weights), candidates, out, LINKS)
+        inverse_roots = self._inverse_roots[cells.indices, None]
+        weights = inverse_roots.repeat(4, axis=1)
+        weights[:, 1] *= liking
+        self.low_rank.write_sums(weighted(weights), candidates, out, LOW_RANK)
+        self.taste.write_sums(weighted(weights[:, [1, 1, 0, 0]].copy()), candidates, out, TASTE)
+        out[:, :, ITEM:USER] = self._item_features.take(candidates, axis=0)
+        roots = self._roots[candidates]
+        out[:, :, LOW_RANK:ITEM] *= roots[:, :, None]
+        user = np.zeros((len(out), _UNTIMED - USER), np.float32)
+        out[:, :, USER:_UNTIMED] = 0
+        if self.sequence is not None:
+            recent = self.recency(histories)
+            self.regression.write_sums(weighted(recent), candidates, out, RECENT_LINKS)
+            self.sequence.links.write_sums(weighted(recent), candidates, out, FOLLOWING)
+            self.sequence.low_rank.write_sums(weighted(recent), candidates, out, SEQUENCE_LOW_RANK)
+            weights = recent[:, [1, 2, 1, 2]] * inverse_roots
+            self.low_rank.write_sums(weighted(weights), candidates, out, RECENT_LOW_RANK)
+            out[:, :, RECENT_LOW_RANK:SEQUENCE_LOW_RANK] *= roots[:, :, None]
+            user[:, 3] = self.sequence.staleness(histories)
+
+        sizes = np.abs(out[:, :ANCHORS]).mean(axis=1) + np.float32(_TINY)
+        gains = 1 / sizes[:, _SCALED_BY[: self.width]]
+        gains[:, ITEM:_UNTIMED] = 1
+        user[:, 0] = np.log1p(histories.lengths) / 4
+        user[:, 1] = np.log(sizes[:, LINKS + 1] * 100 + 1) / 4
+        user[:, 2] = out[:, :ANCHORS, ITEM].mean(axis=1)
+        out[:, :, USER:_UNTIMED] = user[:, None]
+        compress(out, gains)
+        return out
+
+    def recency(self, histories: Histories) -> Array:
+        """For each cell and each length of memory, its weight. A user's weights sum to 1."""
+        weights = np.exp(np.maximum(-histories.steps_back[:, None] / _MEMORIES, -30))
+        return weights / histories.by_cell(histories.reduce(np.add, weights))
+
+    @cached_property
+    def _roots(self) -> Array:
+        return np.sqrt(self.counts)
+
+    @cached_property
+    def _inverse_roots(self) -> Array:
+        return 1 / np.sqrt(self.counts + 1)
+
+    @cached_property
+    def _fame(self) -> Array:
+        """The log count, as 0 for the item of the typical rating."""
+        logs = np.log1p(self.counts)
+        return (logs - np.float32(logs @ self.counts.astype(float) / max(self.counts.sum(), 1))) / 2
+
+    @cached_property
+    def _link_weights(self) -> Array:
+        weights = np.ones((self.counts.size, 4), np.float32)
+        weights[:, 2] = self._fame
+        return weights
+
+    @cached_property
+    def _item_features(self) -> Array:
+        features = np.zeros((self.counts.size, USER - ITEM), np.float32)
+        features[:, 0], features[:, 1] = self._fame, 2 * self.liking
+        if self.sequence is not None:
+            recent = self.sequence.recent_counts
+            usual = self.counts[:, None] * recent.sum(axis=0) / max(self.counts.sum(), 1)
+            features[:, 2:] = np.log((recent + 1) / (usual + 1))
+        return features
