@@ -16,7 +16,7 @@ UNRATED = np.isnan(TABLE)
 class ModelContract:
     build = None  # a function of no arguments, or a class, that gives an unfitted model
 
-    @pytest.fixture(params=["plain", "shift", "unit", "affine"])
+    @pytest.fixture(params=["plain", "shift", "unit", "affine", "order"])
     def new(self, request):
         build = type(self).build
         if request.param == "plain":
@@ -114,7 +114,7 @@ class ModelContract:
         expected = predict_all(usual, TABLE.shape)
         assert_allclose(predict_all(scaled, TABLE.shape) / unit, expected, atol=1e-4)
 
-    @pytest.mark.parametrize("kind", ["shift", "unit", "affine"])
+    @pytest.mark.parametrize("kind", ["shift", "unit", "affine", "order"])
     def test_wrapped_it_is_consistent_for_users_old_and_new(self, kind):
         if not self.takes(kind):
             pytest.skip("the model refuses negative values")

@@ -95,9 +95,9 @@ class TrainingStatistics:
         return self.counts / self.users
 
     @cached_property
-    def users(self) -> int:
+    def users(self) -> float:
         """How many users have ratings."""
-        return int(np.count_nonzero(self.ratings.blocks.row_counts))
+        return float(np.count_nonzero(self.ratings.blocks.row_counts))
 
     @cached_property
     def _sums(self) -> Array:

@@ -1,6 +1,5 @@
 """The lists that a fit learns: candidates from item-to-item signals, ordered by a ranker."""
 
-from consistent_core.data.statistics import per_fit
 import os
 import threading
 from dataclasses import dataclass
@@ -10,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from consistent_core.data.ratings import Ratings
-from consistent_core.data.statistics import TrainingStatistics
+from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.lists.candidates import Retriever
 from consistent_core.lists.examples import cut, examples_of
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.ranker import Examples, Ranker
-from consistent_core.lists.signals.features import ANCHORS, Signals
+from consistent_core.lists.signals.features import ANCHORS, FAME, Signals
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import serial_blas
 
 MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample of the users
 _SMALL_CUT = 0.01  # a cut of up to this share is not worth learning the signals again
 _CUT_RATINGS, _MOST_CUTS = 170_000, 4  # small data give few examples, and are cheap to cut again
+_FEWEST_RATINGS = 1000  # with fewer, the ranker keeps its fixed weights
+_SHORT_SHARE = 0.1
+_LESS_FAME = 1.5
 _NEWCOMER_LIKING = 1.0
 _FLOOR = -30.0  # the score of an item without ratings
 
@@ -30,6 +32,7 @@ _FLOOR = -30.0  # the score of an item without ratings
 class LearnedLists:
     signals: Signals
     ranker: Ranker
+    short_history: float  # few training users have fewer ratings
 
     def __post_init__(self) -> None:
         if self.ranker.linear.size != self.signals.width:
@@ -37,16 +40,18 @@ class LearnedLists:
 
     @classmethod
     def learn(cls, whole: Histories) -> "LearnedLists":
+        ratings, examples = whole.cells.nnz, list[Examples]()
+        cuts = 0 if ratings < _FEWEST_RATINGS else min(max(_CUT_RATINGS // ratings, 1), _MOST_CUTS)
         with serial_blas():
-            examples: list[Examples] = []
-            for seed in range(min(max(_CUT_RATINGS // whole.cells.nnz, 1), _MOST_CUTS)):
+            signals, learned_from = None, 0
+            for seed in range(cuts):
                 trial = cut(whole, seed)
-                signals = Signals.learn(trial.rest)
+                signals, learned_from = Signals.learn(trial.rest), trial.rest.cells.nnz
                 examples += examples_of(trial, signals, seed)
-            ranker = Ranker.learn(examples, signals.width)
-            if trial.rest.cells.nnz < (1 - _SMALL_CUT) * whole.cells.nnz:
+            if signals is None or learned_from < (1 - _SMALL_CUT) * ratings:
                 signals = Signals.learn(whole)
-        return cls(signals, ranker)
+            ranker = Ranker.learn(examples, signals.width)
+        return cls(signals, ranker, float(np.quantile(whole.lengths, _SHORT_SHARE)))
 
     @cached_property
     def retriever(self) -> Retriever:
@@ -55,7 +60,11 @@ class LearnedLists:
     def scores(self, histories: Histories, candidates: Array) -> Array:
         """The ranker's log odds of each candidate against the anchors, which come first."""
         columns = np.maximum(candidates, 0)
-        scores = self.ranker(self.signals.features(histories, columns))
+        features = self.signals.features(histories, columns)
+        scores = self.ranker(features)
+        # The ranker has seen no history this short, and its taste for popular items would drown it.
+        shortfall = (1 - histories.lengths / max(self.short_history, 1)).clip(0).astype(np.float32)
+        scores -= _LESS_FAME * shortfall[:, None] * features[:, :, FAME].clip(0)
         scores -= scores[:, :ANCHORS].mean(axis=1, keepdims=True)
         return np.where(
             self.signals.counts[columns] > 0, scores.clip(_FLOOR + 1), np.float32(_FLOOR)

@@ -4,9 +4,8 @@ The network is fitted by a softmax over each user's candidates to their held-out
 0 and decays toward it, so with little data the fixed weights decide.
 """
 
-from typing import NamedTuple
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -25,14 +24,14 @@ _FIXED = {
     columns.LINKS: 1.0,
     columns.LINKS + 1: 1.5,
     columns.LOW_RANK: 0.3,
-    columns.ITEM: 0.1,
-    columns.ITEM + 1: 0.3,
+    columns.FAME: 0.1,
+    columns.LIKED: 0.3,
 }
 _FIXED_WITH_TIME = {
     columns.FOLLOWING + 1: 0.5,
     columns.FOLLOWING + 5: 0.5,
     columns.RECENT_LINKS + 9: 1.0,
-    columns.ITEM: 0.2,
+    columns.FAME: 0.2,
 }
 
 
@@ -90,7 +89,7 @@ def _fit(features: Array, offsets: Array, targets: Array) -> list[Array]:
     hidden[:] = rng.normal(0, width**-0.5, hidden.shape)
     totals = targets.sum(axis=1, keepdims=True)
     batch = min(_USERS_PER_STEP, users)
-    steps = int(np.clip(_EPOCHS * users // batch, *_STEPS)) if users >= 50 else 6 * users
+    steps = int(np.clip(_EPOCHS * users // batch, min(_STEPS[0], users), _STEPS[1]))
     share, decay = np.float32(users / batch / totals.sum()), np.float32(_PENALTY / totals.sum())
 
     order = np.concatenate([rng.permutation(users) for _ in range(1 + steps * batch // users)])

@@ -17,9 +17,10 @@ from consistent_core.lists.top_n_index import TopNIndex
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.memory import require_memory
 
-_LINK_MIX = 0.8, 0.8, 0.0, 0.7  # both regressions, and the cosine of the two sets of raters
-_PATTERN_WEIGHT, _TASTE_WEIGHT = 0.2, 0.25
-_DAMPING = 20  # ratings: the vectors of an item with fewer say little
+_LINK_MIX = 0.6, 0.6, 0.0, 0.7  # both regressions, and the cosine of the two sets of raters
+# Each cosine's weight, and the ratings that an item needs for half of it.
+_PATTERN = 0.2, 20
+_TASTE = 0.55, 100
 _QUERIES_AT_ONCE = 2048
 
 
@@ -46,9 +47,11 @@ class _Search:
 
     def __init__(self, rated: Array, signals: Signals) -> None:
         self._links = signals.regression.mixed(_LINK_MIX)
-        sides = (signals.low_rank.vectors, _PATTERN_WEIGHT), (signals.taste.scaled, _TASTE_WEIGHT)
-        self._vectors = np.hstack([_at_length(vectors, weight**0.5) for vectors, weight in sides])
-        self._vectors *= (signals.counts / (signals.counts + _DAMPING))[:, None] ** 0.5
+        sides = (signals.low_rank.vectors, *_PATTERN), (signals.taste.scaled, *_TASTE)
+        counts = signals.counts[:, None]
+        self._vectors = np.hstack(
+            [_at_length(x, np.sqrt(weight * counts / (counts + half))) for x, weight, half in sides]
+        )
         self._index = TopNIndex(self._vectors, np.ones(rated.size), rated, self._vectors)
 
     def nearest(self, queries: Array, n: int) -> tuple[Array, Array]:
@@ -72,6 +75,6 @@ def _search(training: TrainingStatistics, signals: Signals) -> _Search:
     return _Search(training.counts > 0, signals)
 
 
-def _at_length(vectors: Array, length: float) -> Array:
+def _at_length(vectors: Array, length: Array) -> Array:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return length * vectors / np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)

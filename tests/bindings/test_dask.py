@@ -211,7 +211,10 @@ def test_what_needs_all_the_ratings_refuses(client, tmp_path):
         lambda: pickle.dumps(model),
         lambda: cc.Consistent(cc.Blackbox(np.nan_to_num)).fit(ratings),
         lambda: cc.SVD(rank="auto").fit(ratings),
-        *(partial(MODELS[name]().fit, ratings) for name in MODELS.keys() - {"fill", "svd"}),
+        *(
+            partial(MODELS[name]().fit, ratings)
+            for name in MODELS.keys() - {"fill", "svd", "top-n"}
+        ),
     ):
         with pytest.raises(cc.InputError, match="on a cluster"):
             action()

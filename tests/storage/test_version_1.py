@@ -31,7 +31,13 @@ OPTIONS = {
     "side-graphs": lambda: cc.PageRank(**GRAPHS),
 }
 FOLDED_OPTIONS = [f"{name}-folded-in" for name in OPTIONS]
-NAMES = [*(name for name in MODELS if name != "top-n"), *KINDS, "folded-in", *OPTIONS, *FOLDED_OPTIONS]
+NAMES = [
+    *(name for name in MODELS if name != "top-n"),
+    *KINDS,
+    "folded-in",
+    *OPTIONS,
+    *FOLDED_OPTIONS,
+]
 
 
 def scores(model):

@@ -27,6 +27,7 @@ _TINY = 1e-4
 # The columns. Sums over links come as four history weights by four link weights.
 LINKS, LOW_RANK, TASTE, ITEM, USER, _UNTIMED = 0, 16, 20, 24, 28, 32
 RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 72
+FAME, LIKED = ITEM, ITEM + 1
 # Each sum is measured against the anchors' mean of the column named here.
 _SCALED_BY = np.arange(_TIMED)
 _SCALED_BY[LINKS:LOW_RANK] = LINKS + np.arange(16) % 4
@@ -105,7 +106,7 @@ class Signals:
         gains[:, ITEM:_UNTIMED] = 1
         user[:, 0] = np.log1p(histories.lengths) / 4
         user[:, 1] = np.log(sizes[:, LINKS + 1] * 100 + 1) / 4
-        user[:, 2] = out[:, :ANCHORS, ITEM].mean(axis=1)
+        user[:, 2] = out[:, :ANCHORS, FAME].mean(axis=1)
         out[:, :, USER:_UNTIMED] = user[:, None]
         compress(out, gains)
         return out

@@ -63,7 +63,7 @@ def rank_for(pattern: LocalBlocks) -> int:
 def pattern_filters(pattern: LocalBlocks) -> LowRank:
     """From the degree-weighted pattern: all the vectors twice, a quarter, and a sixteenth."""
     rank = rank_for(pattern)
-    vectors = leading_subspace(_weighted(pattern), rank)[1]
+    vectors = leading_subspace(_weighted(pattern, -0.5), rank)[1]
     # Edges that slope, since nearly tied values leave their vectors to chance.
     reaches = rank * np.array([[1], [1], [1 / 4], [1 / 16]])
     filters = 1 / (1 + (np.arange(rank) / reaches) ** 4)
@@ -72,17 +72,16 @@ def pattern_filters(pattern: LocalBlocks) -> LowRank:
 
 def taste_filters(pattern: LocalBlocks, liking: Array) -> LowRank:
     """From the cells' `liking`: each vector counts once, or by a power of its singular value."""
-    weighted = _weighted(pattern)
-    cells = weighted.with_values(weighted.values * liking)
     if not liking.any():
         return LowRank(np.zeros((pattern.shape[1], 0), np.float32), np.zeros((4, 0), np.float32))
-    squares, vectors = leading_subspace(cells, _TASTE_RANK)
+    weighted = _weighted(pattern, -0.25)
+    squares, vectors = leading_subspace(weighted.with_values(weighted.values * liking), _TASTE_RANK)
     shares = squares / squares[min(2, int((squares > 0).sum()) - 1)]
     return LowRank(
         vectors, (shares.clip(max=1) ** np.array([[0], [2], [0], [2]])).astype(np.float32)
     )
 
 
-def _weighted(pattern: LocalBlocks) -> LocalBlocks:
-    users, items = ((n + _PADDING) ** -0.5 for n in (pattern.row_counts, pattern.column_counts))
+def _weighted(pattern: LocalBlocks, power: float) -> LocalBlocks:
+    users, items = ((n + _PADDING) ** power for n in (pattern.row_counts, pattern.column_counts))
     return weighted_pattern(pattern, users, items).local

@@ -165,9 +165,8 @@ class Consistent(Model[Wrapped]):
         model, rules = unfitted_copy(as_model(self.model)), form.rules
         # A model that finds the users' levels by itself also weighs the items' offsets better than
         # least squares do. They are left in for it, unless the guarantee for items needs them out.
-        sees_col = "user_shift" in model.claims & rules.user_claims and not (
-            self.claims & rules.item_claims
-        )
+        finds_levels = model.predicts_ratings and "user_shift" in model.claims & rules.user_claims
+        sees_col = finds_levels and not self.claims & rules.item_claims
         inner = model.fit(_shown(form, sees_col)).scorer
         return Wrapped(form, inner, rules.floor, typo_limit, sees_col)
 
