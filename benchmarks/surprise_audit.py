@@ -54,9 +54,9 @@ def main():
     print("|---|---|--:|--:|--:|--:|--:|")
     for name in options.names:
         plain, kind = wrap(getattr(surprise, name)()), KINDS.get(name, "shift")
-        for form, model in [("none", plain), (kind, cc.Consistent(plain, kind))]:
+        for form, model in [("none", plain), (kind, cc.Consistent(plain, kind, 0))]:
             audit = cc.audit(model, audited)
-            gaps = " | ".join(gap_text(getattr(audit, change)) for change in PROPERTIES)
+            gaps = " | ".join(gap_text(getattr(audit, change)) for change in PROPERTIES[:4])
             rmse = cc.evaluate(model.fit(train), test).rmse
             print(f"| {name} | {form} | {gaps} | {rmse:.4f} |", flush=True)
 
