@@ -45,7 +45,8 @@ def peer_scores(marks):
     frame = pandas.DataFrame(dict(zip(["judge", "entry", "mark"], marks.to_triples(), strict=True)))
     effects = {"entry": "0 + C(entry)", "judge": "0 + C(judge)"}
     model = formulas.mixedlm("mark ~ 1", frame, "0", effects, groups=np.zeros(len(frame)))
-    return model.fit().random_effects[0].filter(like="entry").to_numpy()
+    with warnings.catch_warnings(action="ignore"):  # it often stalls near a variance of 0
+        return model.fit().random_effects[0].filter(like="entry").to_numpy()
 
 
 def measure(marks, quality, with_peer):

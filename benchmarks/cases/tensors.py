@@ -1,4 +1,4 @@
-"""Tensors with three terms, and judges' scores."""
+"""Tensors with three terms."""
 
 import numpy as np
 
@@ -26,14 +26,4 @@ def three_terms(data, most=5_000_000, days=1_000):
     options = within.LsmrOptions(tol=1e-10, maxiter=5000)
     yield Entrant(
         "within-py", lambda: within.solve(codes, values, options=options).demeaned, largest_mean
-    )
-
-
-@case("fair-scores", ["small", "1m", "dense", "tail"])
-def judges_scores(data):
-    ratings = data.ratings
-    yield Entrant(
-        "fair_scores",
-        lambda: cc.fair_scores(ratings),
-        lambda scores: f"{np.isfinite(scores.standard_error).sum():,} standard errors",
     )

@@ -18,6 +18,16 @@ EVERYBODY = "(all judges)"
 _NOTHING = 1e-7  # of one mark's information
 
 
+def check_testable(panel: Panel, flagged: Array) -> None:
+    """Refuse a contest whose tests would need too large a dense matrix."""
+    judges = int(np.count_nonzero(np.add.reduceat(flagged, panel.cells.indptr[:-1])))
+    if max(judges, min(panel.cells.shape)) > MOST_WITH_EXACT_ERRORS:
+        raise InputError(
+            f"the tests of bias take at most {MOST_WITH_EXACT_ERRORS:,} judges with flagged marks, "
+            "and at most as many judges or entries, whichever are fewer"
+        )
+
+
 def bias_table(panel: Panel, flagged: Array) -> Table:
     """The effect of `flagged`: overall, and then for each judge.
 
@@ -57,12 +67,8 @@ def bias_table(panel: Panel, flagged: Array) -> Table:
 def _explained(panel: Panel, flags: Array, rows: Array, entries: Array, owners: Array) -> Array:
     """The products of the judges' flags, as far as leniencies and scores could imitate them."""
     (height, width), size = panel.cells.shape, owners.max() + 1
-    ridge = panel.factored(0.0) if size <= MOST_WITH_EXACT_ERRORS else None
-    if ridge is None:
-        raise InputError(
-            f"the tests of bias take at most {MOST_WITH_EXACT_ERRORS:,} judges with flagged marks, "
-            "and at most as many judges or entries, whichever are fewer"
-        )
+    ridge = panel.factored(0.0)
+    assert ridge is not None
     places = np.concatenate([rows, height + entries]), np.tile(owners, 2)
     sums = scipy.sparse.csr_array((np.tile(flags, 2), places), shape=(height + width, size))
     return ridge.quadratic(sums)

@@ -10,7 +10,7 @@ from consistent_core.data.columns import ROLES
 from consistent_core.data.ids import Ids
 from consistent_core.data.ratings import Ratings, RepeatedPairError, as_numbers, as_ratings
 from consistent_core.errors import InputError, InputTypeError
-from consistent_core.judges.roles import contest_roles
+from consistent_core.judges.roles import contest_roles, criterion_column
 from consistent_core.runtime.arrays import Array
 
 _TRUE, _FALSE = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
@@ -44,6 +44,9 @@ def as_contest(data: Any, criteria: Any, category: Any, bias: Any) -> Contest:
             )
         return Contest({None: as_ratings(data)})
     names = frames.column_names(data)
+    free = [k for k, name in enumerate(names) if name not in (category, bias)]
+    if criteria is None and (usual := criterion_column(names, free)) is not None:
+        criteria = names[usual]
     in_columns = criteria is not None and not np.isscalar(criteria)
     listed = list(criteria) if in_columns else []
     if in_columns and not 0 < len(listed) == len(set(listed)):
@@ -97,18 +100,23 @@ def contest_of(
             if k.any()
         }
     except RepeatedPairError as error:
-        raise InputError(
-            f"{error.args[0]} more than once. If the marks are for different criteria, name the "
-            "column that says which as criteria= (--criteria on the command line); if they are "
-            "for the same thing, keep one (--duplicates last or mean)"
-        ) from None
+        raise repeated_marks(error) from None
     if not ratings:
         raise InputError("there are no marks: every cell for them is empty")
     keys = rows.astype(np.int64) * len(items) + columns
     return Contest(
         ratings,
-        None if category is None else _categories(category, items, columns),
+        None if category is None else categories_of(category, items, columns),
         None if bias is None else np.unique(keys[_truths(bias)]),
+    )
+
+
+def repeated_marks(error: RepeatedPairError) -> InputError:
+    """Averaging the marks for different criteria would be the wrong remedy."""
+    return InputError(
+        f"{error.args[0]} more than once. If the marks are for different criteria, name the "
+        "column that says which as criteria= (--criteria on the command line); if they are for "
+        "the same thing, merge them (--duplicates last or mean)"
     )
 
 
@@ -136,7 +144,7 @@ def _label(cell: Any) -> Any:
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
-def _categories(column: Any, items: Ids, columns: Array) -> Array:
+def categories_of(column: Any, items: Ids, columns: Array) -> Array:
     """Each entry's category, which need stand on only one of its rows."""
     names, codes = _labels(column)
     named = (names != "")[codes]

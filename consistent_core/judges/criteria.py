@@ -31,10 +31,13 @@ class Total(NamedTuple):
     written: Array | float  # for each mark, the share of the weight whose cells were not empty
 
 
-def total_marks(marks: Mapping[Any, Ratings], weights: Any, method: Method) -> Total:
+def total_marks(
+    marks: Mapping[Any, Ratings], weights: Any, method: Method, categories: Array
+) -> Total:
     """The weighted mean of each judge's marks for an entry. All `marks` have the same ids.
 
     An empty cell takes the mark that leaves the entry's corrected mean on that criterion as it is.
+    A criterion does not apply to one of the numbered `categories` that has no mark on it.
     """
     shares = _shares(list(marks), weights)
     tops = np.array([np.abs(part.extremes).max() for part in marks.values()])
@@ -46,19 +49,24 @@ def total_marks(marks: Mapping[Any, Ratings], weights: Any, method: Method) -> T
     like = next(iter(marks.values()))
     keys = np.unique(np.concatenate([cell_keys(marks[c.name]) for c in counted]))
     judges, entries = np.divmod(keys, like.shape[1])
-    totals, counts = np.zeros(keys.size), np.bincount(entries, minlength=like.shape[1])
-    written, sought, given = np.zeros(keys.size), np.zeros(counts.size), 0.0
-    for criterion, col in zip(counted, _standings(counted, like), strict=True):
-        part = marks[criterion.name]
+    counts = np.bincount(entries, minlength=like.shape[1])
+    given = np.array([marks[c.name].by_user.column_counts for c in counted])
+    in_category = np.array([np.bincount(categories, row)[categories] for row in given])
+    parts = np.array([[c.weight] for c in counted]) * (in_category > 0)
+    parts /= np.where(parts.any(axis=0), parts.sum(axis=0), 1)
+    totals, written = np.zeros((2, keys.size))
+    for criterion, part, col in zip(counted, parts, _standings(counted, like), strict=True):
         filled = _expected(criterion.panel, like, judges, entries, col)
-        places = keys.searchsorted(cell_keys(part))
-        filled[places] = part.by_user.values
-        written[places] += criterion.weight
-        totals += criterion.weight / criterion.divisor * filled
-        sought += criterion.weight**2 * counts / np.maximum(part.by_user.column_counts, 0.5)
-        given += criterion.weight**2 * part.nnz / keys.size
-    # Filled cells have no noise of their own, and are no further evidence.
-    doubt = np.sqrt(sought / given)[counts > 0]
+        places = keys.searchsorted(cell_keys(marks[criterion.name]))
+        filled[places] = marks[criterion.name].by_user.values
+        totals += part[entries] / criterion.divisor * filled
+        written[places] += part[entries[places]]
+    # Filled cells are no further evidence, and having no noise they make all noise seem smaller.
+    sought = (parts**2 * counts / np.maximum(given, 0.5)).sum(axis=0)
+    seen = (parts**2 * in_category).sum(axis=0) / np.bincount(categories, counts)[categories].clip(
+        1
+    )
+    doubt = np.sqrt(sought[counts > 0] / seen[counts > 0])
     judges, entries = judges.astype(np.uint32), entries.astype(np.uint32)
     total = Ratings.from_codes(like.users, judges, like.items, entries, totals, "raise")
     return Total(total, criteria, doubt, written)

@@ -10,7 +10,6 @@ import numpy as np
 from consistent_core.canonical.kind import kind_named
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, UnknownIdError, check_count, check_number
-from consistent_core.judges.bias import bias_table
 from consistent_core.judges.contest import Contest, as_contest
 from consistent_core.judges.judge_table import judge_table
 from consistent_core.judges.notes import link_warnings, remarks
@@ -140,9 +139,9 @@ class FairScores(Table):
         The columns are judge, effect, standard_error, p_value, count and uncorrected_p_value. The
         judges' p-values are corrected for their number. Under "unit" an effect is a logarithm.
         """
-        if self.standings.flagged is None:
+        if self.standings.biases is None:
             raise InputError("there is no bias to test: give fair_scores a column as bias=")
-        return bias_table(self.standings.panel, self.standings.flagged)
+        return self.standings.biases
 
     def largest_residuals(self, n: int = 10) -> Table:
         """The n marks furthest from the fit: columns judge, entry, mark, expected and residual.

@@ -49,10 +49,11 @@ def _noise(panel: Panel) -> Array:
 
 def _agreement(panel: Panel) -> tuple[Array, Array]:
     """Each judge's correlation with the others' mean corrected mark, and the entries behind it."""
-    cells, own = panel.cells, panel.corrected
-    others = cells.column_counts[cells.indices] - 1
-    shared = others > 0
-    theirs = (np.bincount(cells.indices, own)[cells.indices] - own)[shared] / others[shared]
+    cells, own, counted = panel.cells, panel.corrected, panel.counted.repeat(panel.cells.row_counts)
+    others = np.bincount(cells.indices, counted)[cells.indices] - 1
+    shared = counted & (others > 0)
+    sums = np.bincount(cells.indices, counted * own)[cells.indices]
+    theirs = (sums - own)[shared] / others[shared]
     judges = cells.row_positions()[shared]
     counts = np.bincount(judges, minlength=cells.shape[0])
 

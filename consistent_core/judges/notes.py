@@ -13,6 +13,7 @@ from consistent_core.judges.standings import Standings
 from consistent_core.judges.weak_links import weakest_link
 
 _NAMED = 5
+_SIGNIFICANT = 0.05
 _FLAGS = {
     FLAT: "Flat judges gave every entry the same mark, or nearly, which tells nothing",
     CONTRARY: "Contrary judges gave higher marks where the others gave lower ones",
@@ -63,6 +64,8 @@ def remarks(standings: Standings, judges: Table) -> list[str]:
     for flag, meaning in _FLAGS.items():
         if (flagged := judges.judge[judges.flag == flag]).size:
             notes.append(f"{meaning}: {_named(flagged, flagged.size)}.")
+    if standings.biases is not None:
+        notes.append(_about_bias(standings.biases, panel))
     return notes + _about_upsets(standings)
 
 
@@ -81,6 +84,23 @@ def _about_errors(panel: Panel) -> list[str]:
     if panel.has_spreads:
         return ["Standard errors are approximate: they take each judge's spread as known."]
     return []
+
+
+def _about_bias(biases: Table, panel: Panel) -> str:
+    effect, error, p = biases.effect[0], biases.standard_error[0], biases.p_value[0]
+    if not biases.count[0]:
+        return "No mark is flagged, so there is no bias to test."
+    if np.isnan(p):
+        return "Bias cannot be tested: the flagged marks have no others to be compared with."
+    unit = " in logarithms" * panel.method.kind.multiplicative
+    p_value = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    verdict = "more than chance explains" if p < _SIGNIFICANT else "which may be chance"
+    judges = biases.judge[1:][biases.p_value[1:] < _SIGNIFICANT]
+    return (
+        f"Flagged marks are {abs(effect):.3g} {'lower' if effect < 0 else 'higher'}{unit} than "
+        f"others (standard error {error:.2g}, {p_value}), {verdict}. Judges who stand out, "
+        f"allowing for the number tested: {_named(judges, judges.size) or 'none'}."
+    )
 
 
 def _about_upsets(standings: Standings) -> list[str]:

@@ -93,11 +93,11 @@ class Panel:
         row, self.col = self.counted * (row - level) + middle, col + level
         self.residuals = np.zeros(kept.size)
         self.residuals[kept] = fit.residuals
-        if cells.column_counts.max() == 1:  # nothing tells noise from quality
+        if cells.column_counts.max() == 1:  # nothing tells leniency or noise from quality
             self.noise = math.nan
             if not self.method.shrinkage:
-                self.col[cells.indices] += fit.residuals
-                self.residuals[:] = 0
+                row[:], self.residuals[:] = middle, 0
+                self.col[cells.indices] = cells.values - middle
         return row, self.col, blocks.local.with_values(self.residuals)
 
     @cached_property

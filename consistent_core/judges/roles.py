@@ -1,5 +1,6 @@
 """Which column holds the judges, and which the entries. A guess by position could swap them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from consistent_core.data.columns import find_roles, name_words, plain_name, roles_by_name
@@ -12,6 +13,7 @@ _WORDS = {
 }
 _STANDS_FOR = {word: role for role, words in _WORDS.items() for word in words.split()}
 _EITHER = {"person", "member"}  # they rate in a shop, but in a contest they may be rated
+_CRITERION = re.compile(r"criteri(on|a)(id|name)?")
 
 
 def contest_roles(
@@ -35,6 +37,13 @@ def contest_roles(
 def role_named(name: object) -> str | None:
     """The role of a name for judges ("user") or for entries ("item"), or None for any other."""
     return next(iter(roles_by_name([_usual(name, _STANDS_FOR)]).keys() - {"rating"}), None)
+
+
+def criterion_column(names: Sequence[object], among: Iterable[int]) -> int | None:
+    """The column whose name says that it tells each row's criterion, if there is one."""
+    free = set(among)
+    named = (k for k, name in enumerate(names) if _CRITERION.fullmatch(plain_name(name)))
+    return next((k for k in named if k in free), None)
 
 
 def _usual(name: object, words: Mapping[str, str]) -> object:

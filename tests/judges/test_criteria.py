@@ -93,6 +93,14 @@ def test_categories_are_ranked_apart(own_panels):
     assert scores.chance_of_top[:6].sum() == pytest.approx(2)
 
 
+def test_a_category_may_lack_a_criterion():
+    frame = sheet().assign(kind=lambda f: f.Team % 2)
+    frame["pitch"] = frame.pitch.where(frame.kind == 1)
+    scores = cc.fair_scores(frame, criteria=BOTH, category="kind")
+    assert_allclose(by_entry(scores, "raw_mean"), frame.groupby("Team")[BOTH].mean().mean(axis=1))
+    assert_allclose(scores.standard_error, scores.standard_error[0])
+
+
 @pytest.mark.parametrize(
     "names",
     [("Wine", "Taster"), ("Thing", "Judge"), ("Team name", "Who"), ("Person", "Interviewer")],

@@ -140,7 +140,7 @@ def test_degenerate_contests_get_a_plain_answer(table, ranks, pooled, kind):
     assert by_entry(scores, "rank").tolist() == ranks
     assert ((scores.rank_low <= scores.rank) & (scores.rank <= scores.rank_high)).all()
     assert np.isfinite(scores.score).all() and scores.notes
-    if len(table) == 1 and kind in ("shift", "unit"):
+    if scores.count.max() == 1 and kind in ("shift", "unit"):
         assert_allclose(scores.score, scores.raw_mean)
         assert has_note(scores, "no degrees of freedom")
 

@@ -88,6 +88,7 @@ def test_a_flat_judge_moves_nothing_once_marks_are_standardised():
     before, after = (cc.fair_scores(t, "affine") for t in (table, np.vstack([table, flat])))
     assert_allclose(after.score, before.score, rtol=1e-3)
     assert np.isnan(after.judges().noise[-1])
+    assert_allclose(after.judges().agreement, [*before.judges().agreement, NAN], atol=1e-3)
 
 
 def test_sound_judges_are_seldom_flagged():
