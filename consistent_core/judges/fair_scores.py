@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,9 @@ from consistent_core.judges.panel import Method
 from consistent_core.judges.ranks import rank_ranges
 from consistent_core.judges.standings import Standings
 from consistent_core.runtime.arrays import Array
+from consistent_core.runtime.threads import serial_blas
+
+_WORTH_THREADS = 2_000  # judges and entries
 
 
 def fair_scores(
@@ -76,7 +80,19 @@ class FairScores(Table):
 
     def __init__(self, contest: Contest, method: Method, weights: Any, top: int | None) -> None:
         self.top = None if top is None else check_count("top", top)
-        self.standings = standings = Standings(contest, method, weights)
+        # Only the one large factor of least squares repays the cost of waking BLAS's threads.
+        is_large = min(next(iter(contest.marks.values())).shape) > _WORTH_THREADS
+        with nullcontext() if is_large and not method.pooled else serial_blas():
+            self.standings = Standings(contest, method, weights)
+            super().__init__(self._ranking())
+            self.warnings = link_warnings(self.standings)
+        panel = self.standings.panel
+        self.variances, self.degrees_of_freedom = panel.variances(), panel.freedom
+        for sentence in self.warnings:
+            warnings.warn(sentence, stacklevel=3)
+
+    def _ranking(self) -> dict[str, Array]:
+        standings, top = self.standings, self.top
         panel, ranks, leaders = standings.panel, standings.ranks, standings.leaders
         ranges = rank_ranges(panel, panel.col[leaders], standings.doubt, standings.fields, top or 1)
         columns = {
@@ -99,16 +115,13 @@ class FairScores(Table):
             found = part.marks.items.positions(panel.marks.item_ids)
             columns[f"score_{name}"] = np.where(found >= 0, part.scores[found], np.nan)
         order = np.lexsort((ranks, standings.fields))
-        super().__init__({name: column[order] for name, column in columns.items()})
-        self.variances, self.degrees_of_freedom = panel.variances(), panel.freedom
-        self.warnings = link_warnings(standings)
-        for sentence in self.warnings:
-            warnings.warn(sentence, stacklevel=3)
+        return {name: column[order] for name, column in columns.items()}
 
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know, in plain sentences. The first call refits without judges."""
-        return self.warnings + remarks(self.standings, self.judges())
+        with serial_blas():
+            return self.warnings + remarks(self.standings, self.judges())
 
     def difference(self, a: Any, b: Any) -> tuple[float, float]:
         """The score of entry `a` less that of `b`, and the standard error of that difference."""
@@ -150,7 +163,7 @@ class FairScores(Table):
         """
         panel = self.standings.panel
         sizes, n = np.abs(panel.residuals), min(check_count("n", n), panel.cells.nnz)
-        chosen: Array = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
+        chosen = np.flatnonzero(sizes >= np.partition(sizes, -n)[-n])
         chosen = chosen[np.argsort(-sizes[chosen], kind="stable")[:n]]
         (rows, entries), marks = panel.cells.pairs_at(chosen), panel.cells.values[chosen]
         expected = panel.from_judges(rows, panel.col[entries])

@@ -6,7 +6,6 @@ import numpy as np
 
 from consistent_core.data.tables import Table
 from consistent_core.judges.fair_scores import FairScores
-from consistent_core.runtime.arrays import Array
 
 _SHARES = ("chance_of_top", "agreement", "spread")
 _P_VALUES = ("p_value", "uncorrected_p_value")
@@ -60,7 +59,7 @@ def _corrections(scores: FairScores, most_marks: int) -> Table:
     shown = order[: max(cells.column_counts[order].cumsum().searchsorted(most_marks, "right"), 1)]
     places = np.full(order.size, -1)
     places[shown] = np.arange(shown.size)
-    chosen: Array = np.flatnonzero(places[cells.indices] >= 0)
+    chosen = np.flatnonzero(places[cells.indices] >= 0)
     chosen = chosen[np.argsort(places[cells.indices[chosen]], kind="stable")[:most_marks]]
     (judges, entries), marks = cells.pairs_at(chosen), cells.values[chosen]
     corrected = panel.from_average_judge(panel.corrected[chosen], panel.pools[entries])
