@@ -5,10 +5,10 @@ from argparse import Namespace
 from typing import Any
 
 from consistent_core.canonical.form import canonicalize as form_of
-from consistent_core.cli.arguments import DEFAULT_MODEL
 from consistent_core.cli.choice import Choice
 from consistent_core.cli.files import check_files, ratings_in, titles_for, write
 from consistent_core.data.tables import Table
+from consistent_core.errors import InputError
 from consistent_core.evaluation.audit import audit as audit_model
 from consistent_core.evaluation.compare import compare
 from consistent_core.evaluation.gaming import gaming_experiment
@@ -17,14 +17,18 @@ _HELD_OUT = 0.2
 
 
 def evaluate(options: Namespace) -> None:
-    choice = Choice(options, options.model or [DEFAULT_MODEL])
+    choice = Choice(options)
+    if options.folds and options.time is not None:
+        raise InputError("--folds are drawn at random, and --time-column splits by time: give one")
     check_files(options)
     ratings = ratings_in(options.ratings, options)
     protocol: dict[str, Any]
     if options.test:
         protocol = {"test": ratings_in(options.test, options, like=ratings)}
+    elif options.folds:
+        protocol = {"folds": options.folds}
     else:
-        protocol = {"folds": options.folds} if options.folds else {"test": _HELD_OUT}
+        protocol = {"test": _HELD_OUT, "by": "random" if ratings.times is None else "time"}
     comparison = compare(
         choice.models(ratings),
         ratings,

@@ -13,21 +13,27 @@ from consistent_core.errors import InputError
 from consistent_core.models.registry import MODELS
 
 DEFAULT_MODEL = "bayes"
+LISTS_ALONE = "top-n"
 DEFAULT_SHRINKAGE = 5.0
 
-_RATINGS = "a file of user, item and rating (text, Parquet, Matrix Market, .npz), or - for stdin"
+_RATINGS = "a file of user, item and any rating (text, Parquet, .xlsx, ...), or - for stdin"
 _SOURCE = f"{_RATINGS}; or a model saved by fit"
 _EXAMPLES = {
     "demo": [""],
     "recommend": [
         "ratings.csv -n 5 --names movies.csv",
+        "clicks.csv --time-column timestamp --reasons",
         "films.model --new-ratings newcomers.csv -o lists.parquet",
     ],
+    "similar": ["ratings.csv -n 5 --names movies.csv"],
     "predict": ["ratings.csv pairs.csv -o predictions.csv"],
     "evaluate": ["ratings.csv --model svd --model bayes", "train.csv --test test.csv --json"],
     "fit": ["ratings.csv -o films.model", "ratings.csv --model als --set sweeps=20 -o als.model"],
     "canonicalize": ["ratings.csv --consistency unit"],
-    "scores": ["marks.csv --wide --judges judges.csv"],
+    "scores": [
+        "marks.xlsx --wide --top 3 --report ranking.html",
+        "marks.csv --criteria Tech,Pitch --weights Tech=2 -o ranking.xlsx",
+    ],
     "audit": ["ratings.csv --model svd --consistency affine"],
 }
 
@@ -74,10 +80,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     command("demo.demo", "see it work on generated ratings", ratings=None)
     _add_recommend(command("serving.recommend", "list each user's best unrated items", _SOURCE))
+    _add_similar(command("serving.similar", "list the items most like each item", _SOURCE))
     _add_predict(command("serving.predict", "predict ratings for (user, item) pairs", _SOURCE))
     _add_evaluate(command("analysis.evaluate", "measure and compare models on held-out ratings"))
     fit = command("serving.fit", "fit a model and save it, with its training ratings")
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="where to save it")
+    fit.add_argument("--no-lists", action="store_true", help="leave learning lists to each use")
     _add_model(fit)
     add_form(command("analysis.canonicalize", "write the ratings in canonical form"))
     add_scores(command("scores.scores", "rank entries that different judges marked"))
@@ -94,9 +102,17 @@ def _add_recommend(parser: argparse.ArgumentParser) -> None:
     add("--users", metavar="FILE", help="serve these users only, one id a line")
     add("--items", metavar="FILE", help="choose among these items only, one id a line")
     add("--exclude", metavar="FILE", help="(user, item) pairs to leave out")
+    add("--reasons", action="store_true", help="add the rated item that earned each place")
     _add_familiarity(parser)
     _add_new_ratings(parser)
     _add_model(parser)
+    add_writing(parser)
+
+
+def _add_similar(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", type=count, default=10, help="items in each list (default 10)")
+    add("--items", metavar="FILE", help="the items to ask about, one id a line (default: all)")
     add_writing(parser)
 
 
@@ -110,7 +126,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--test", metavar="FILE", help="test ratings (default: hold out a fifth of RATINGS)")
+    held_out = "a fifth of RATINGS, the latest with --time-column"
+    add("--test", metavar="FILE", help=f"test ratings (default: {held_out})")
     add("--folds", type=count, metavar="K", help="cross-validate in K folds")
     add = parser.add_argument
     add("-n", type=count, default=10, help="items in each list that is judged (default 10)")
@@ -121,18 +138,20 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_familiarity(parser: argparse.ArgumentParser) -> None:
-    text = "the weight of who rated what (default 1); 0 ranks by predicted rating alone"
+    text = "from 1, the learned lists (default), to 0, the predicted rating alone"
     parser.add_argument("--familiarity", type=float, default=1.0, metavar="F", help=text)
 
 
 def _add_new_ratings(parser: argparse.ArgumentParser) -> None:
     text = "serve the users in this file of ratings instead, without a refit"
     parser.add_argument("--new-ratings", metavar="FILE", help=text)
+    text = "take that file as their whole history; by default stored ratings count too"
+    parser.add_argument("--replace-history", action="store_true", help=text)
 
 
 def _add_model(parser: argparse.ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("model").add_argument
-    names = f"{', '.join(MODELS)} (default {DEFAULT_MODEL})"
+    names = f"{', '.join(MODELS)} (default {DEFAULT_MODEL}, or {LISTS_ALONE} for events)"
     if several:
         add("--model", action=Distinct, choices=MODELS, metavar="NAME", help=f"{names}; repeatable")
     else:
@@ -144,6 +163,7 @@ def _add_model(parser: argparse.ArgumentParser, several: bool = False) -> None:
     add("--set", type=setting, action=Distinct, metavar="NAME=VALUE", help="any other setting")
     add("--user-graph", metavar="FILE", help="(user, user, weight) links, for pagerank")
     add("--item-graph", metavar="FILE", help="(item, item, weight) links, for pagerank")
+    add("--item-features", metavar="FILE", help="numbers and categories for each item, for bayes")
 
 
 def _examples(uses: list[str]) -> str:

@@ -13,13 +13,14 @@ from consistent_core.runtime.arrays import Array
 _OTHER_UNIT = 100  # seconds beside milliseconds would make the newest ratings the oldest
 
 
-def with_history(new: Ratings, stored: Ratings) -> Ratings:
+def with_history(new: Ratings, stored: Ratings, found: Array | None = None) -> Ratings:
     """The users of `new`, with their ratings from `stored` too, on the items of either.
 
     A new rating replaces a stored one, but adds to a stored count of events. If only one side
     has times, the new ratings count as the latest. The work does not grow with the other users.
+    `found` is each new user's position in `stored`, or -1; by default their ids say.
     """
-    found = stored.users.find(new.user_ids)
+    found = stored.users.find(new.user_ids) if found is None else found
     matched = np.flatnonzero(found >= 0).astype(np.uint32)
     fresh, past = new.by_user, stored.blocks.take(found[matched])
     if new.are_events and not stored.are_events and (past.values != 1).any():

@@ -94,6 +94,8 @@ class ListEvaluator:
         self, model: Model[Any], familiarity: float, all_users: bool = False
     ) -> dict[str, Average]:
         """Precision, recall and NDCG, by test user, and the two diversities."""
+        if model.is_callers_own:  # our lists would take the credit, or the blame
+            familiarity = 0.0
         found = np.zeros((self.liked_counts.size, 2))
         is_listed, distance, lists = np.zeros(len(self.items), bool), 0.0, 0
         for top in self._lists(model, familiarity, all_users):

@@ -17,6 +17,7 @@ from consistent_core.models.registry import MODELS
 from samples import stars
 
 RATINGS = cc.Ratings.from_dense(stars())
+USERS, ITEMS, VALUES = RATINGS.to_triples()
 COMMAND = [sys.executable, "-m", "consistent_core"]
 
 
@@ -74,7 +75,8 @@ def test_recommend_for_chosen_users_and_items_with_titles(run, folder):
     assert [row[:3] + row[4:] for row in rows(out)[1:]] == [
         ["stranger", "1", "4", "'=Four, the film"]
     ]
-    assert len(notes) == 2
+    assert "users: user ids that match none in the ratings: 1 of 2" in notes[0]
+    assert notes[-1].endswith("who get popular items: 1")
 
 
 def test_predict_keeps_the_order_and_the_ids_as_typed(run):
@@ -87,7 +89,7 @@ def test_predict_keeps_the_order_and_the_ids_as_typed(run):
     ]
     expected = default_svd().predict([3, -1, 3], 4, clip=True)
     assert_allclose([float(row[2]) for row in rows(out)[1:]], expected)
-    assert notes[0].endswith(": 1")
+    assert notes[-1].endswith("predicted from averages: 1")
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -99,7 +101,103 @@ def test_a_saved_model_stands_in_for_the_ratings(run, folder, name):
     assert {(row[0], int(row[2])) for row in rows(out)[1:]} == {
         ("ann", item) for item in range(30) if item not in (1, 2)
     }
-    assert notes == ["note: new ratings of unknown items, ignored: 1"]
+    assert notes[-1] == "note: new ratings of unknown items, ignored: 1"
+
+
+def save(name, **columns):
+    pandas.DataFrame(columns).to_csv(name, index=False)
+
+
+def listed(text):
+    return pandas.read_csv(io.StringIO(text))
+
+
+@pytest.mark.parametrize("values", [None, 0.1 * USERS])
+def test_the_lists_alone_serve_events_and_ratings_that_never_vary(run, values):
+    save("flat.csv", user=USERS, item=ITEMS, **({} if values is None else {"rating": values}))
+    run("fit flat.csv --consistency affine -o saved")
+    assert type(cc.load("saved")) is cc.TopN
+    record = json.loads(run("evaluate flat.csv --json")[0])
+    assert (record["model"], record["rmse"]) == ("top-n", None)
+
+
+def test_reasons_name_a_rated_item_and_its_title(run, folder):
+    save("names.csv", item=range(30), title=[f"Film {k}" for k in range(30)])
+    (folder / "users").write_text("3\nstranger\n")
+    top = listed(
+        run("recommend r.csv --model fill -n 2 --users users --reasons --names names.csv")[0]
+    )
+    assert list(top)[3:] == ["score", "title", "because", "list_score", "because_title"]
+    assert set(top.because[:2]) <= set(ITEMS[USERS == 3])
+    assert top.because_title[:2].tolist() == [f"Film {k:.0f}" for k in top.because[:2]]
+    assert top[2:][["because", "because_title"]].isna().all(axis=None)
+
+
+def test_similar_equals_the_library(run, folder):
+    (folder / "items").write_text("7\n999\n4\n")
+    run("fit r.csv --model fill --no-lists -o saved")
+    expected = cc.TopN().fit(RATINGS).similar_items([7, 4], 3).to_frame()
+    for source in ("r.csv", "saved"):
+        pandas.testing.assert_frame_equal(
+            listed(run(f"similar {source} --items items -n 3")[0]), expected
+        )
+    assert len(listed(run("similar saved -n 2")[0])) == 60
+
+
+def test_no_lists_makes_a_smaller_file(run):
+    run("fit r.csv --model fill -o with")
+    run("fit r.csv --model fill -o without --no-lists")
+    assert os.path.getsize("without") < os.path.getsize("with")
+
+
+@pytest.mark.parametrize("others", [[], ["ann"]], ids=["integers", "text"])
+def test_new_ratings_add_to_a_known_users_history(run, others):
+    unrated = set(range(30)) - set(ITEMS[USERS == 3])
+    item = unrated.pop()
+    save("new.csv", user=[3, *others], item=item, rating=5)
+    line = "recommend r.csv --model fill -n 99 --new-ratings new.csv"
+    for option, expected in [("", unrated), ("--replace-history", set(range(30)) - {item})]:
+        out, notes = run(f"{line} {option}")
+        assert {int(row[2]) for row in rows(out) if row[0] == "3"} == expected
+        assert f"known users: 1 of {1 + len(others)}" in notes[0]
+
+
+def test_a_file_without_users_is_one_newcomer(run):
+    save("mine.csv", item=[1, 2], rating=[5, 1])
+    top = listed(run("recommend r.csv --model fill -n 99 --new-ratings mine.csv")[0])
+    assert (top.user.nunique(), set(top.item)) == (1, set(range(30)) - {1, 2})
+
+
+def test_a_time_column_makes_evaluate_split_by_time(run):
+    times = np.random.default_rng(0).permutation(USERS.size).astype("M8[D]")
+    save("timed.csv", user=USERS, item=ITEMS, rating=VALUES, date=times)
+    found = json.loads(run("evaluate timed.csv --time-column date --model svd --rank 3 --json")[0])
+    train, test = cc.split(cc.Ratings.from_triples(USERS, ITEMS, VALUES, times=times), by="time")
+    assert found["rmse"] == pytest.approx(cc.evaluate(default_svd().fit(train), test).rmse)
+
+
+def test_item_features_reach_the_model(run):
+    save("genres.csv", item=range(32), title="Film", genres=["Drama", "Comedy"] * 16)
+    save("asked.csv", user=3, item=[4, 30, 31])
+    out, _ = run("predict r.csv asked.csv --item-features genres.csv --no-clip")
+    model = cc.BayesianFactors(item_features=np.tile([[0, 1], [1, 0]], (16, 1))).fit(RATINGS)
+    assert_allclose(listed(out).prediction, model.predict(3, [4, 30, 31]))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("recommend full.csv", "each user has already rated every item"),
+        ("recommend r.csv --model fill --items unknown", "no item of unknown"),
+        ("similar r.csv --items unknown", "none of --items"),
+    ],
+)
+def test_a_result_without_rows_says_why(run, folder, line, cause):
+    save("full.csv", user=[1, 1, 2, 2], item=[1, 2, 1, 2])
+    (folder / "unknown").write_text("999\n")
+    out, notes = run(line)
+    assert len(rows(out)) == 1
+    assert f"the result has no rows: {cause}" in notes[-1]
 
 
 def test_evaluate_gives_an_object_or_a_list(run):
@@ -149,6 +247,10 @@ def test_audit_tells_wrapped_from_plain(run):
         ("fit r.csv -o r.csv", "overwrite"),
         ("predict - -", "standard input"),
         ("predict r.csv pairs.csv --model pagerank", "only ranks"),
+        ("recommend r.csv --replace-history", "needs --new-ratings"),
+        ("recommend pairs.csv --rank 3", "the default model is top-n"),
+        ("recommend r.csv --model svd --item-features pairs.csv", "not a setting of svd"),
+        ("evaluate r.csv --folds 3 --time-column 2", "at random"),
         ("recommend saved --rank 3", "--rank cannot change"),
         ("evaluate saved", "is a saved model"),
         ("recommend cut", "truncated"),

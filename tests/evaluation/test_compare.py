@@ -47,6 +47,12 @@ def test_a_split_by_time_is_that_of_split(options):
             compare(models(), ratings, by="time", **clash)
 
 
+def test_the_callers_own_model_is_ranked_by_its_own_scores():
+    own = {"own": UserMeans(), "wrapped": cc.Consistent(UserMeans())}
+    ours, alone = (compare(own, RATINGS, test=0.3, familiarity=weight).ndcg for weight in (1, 0))
+    assert ours[0] == alone[0] and ours[1] != alone[1]
+
+
 def test_folds_are_pooled():
     folds = [cc.evaluate(cc.Fill().fit(a), b, 10) for a, b in fold_splits(RATINGS, 3, seed=1)]
     row = compare({"fill": cc.Fill()}, RATINGS, 3, seed=1).to_records()[0]
