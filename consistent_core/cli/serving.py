@@ -51,6 +51,8 @@ def recommend(options: Namespace) -> None:
             rows += len(top)
             if users:
                 top.columns["user"] = users.as_typed(top.user)
+            if options.reasons:
+                top.columns["because"] = _masked(top.because, top.item)
             yield _titled(top, with_titles, "because")
         note_count(top.unknown_users, "users without ratings, who get popular items")
         if items and top.ignored_items == items.ids.size:
@@ -85,7 +87,10 @@ def similar(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     source = source_of(options, for_lists=False)
     if not (source.predicts_ratings or options.no_clip):
-        raise InputError("this model only ranks items: use recommend, or --no-clip for its scores")
+        raise InputError(
+            "this model only ranks items, as the default for events does: use recommend, or "
+            "--no-clip for its scores"
+        )
     pairs = pairs_in(options.pairs, source.ratings, options)
     with_titles, model = titles_for(source.ratings.items, options), source.fitted()
     predictions = model.predict(pairs.users.ids, pairs.items.ids, clip=not options.no_clip)
@@ -94,6 +99,12 @@ def predict(options: Namespace) -> None:
     write([with_titles(table, pairs.items.ids)], options)
     unknown = int(np.count_nonzero((rows | columns) < 0))
     note_count(unknown, "pairs with an unknown user or item, predicted from averages")
+
+
+def _masked(ids: Array, like: Array) -> Array:
+    """Ids or None as masked ids of the type of `like`, so that Parquet keeps integers."""
+    absent = np.equal(ids, np.array(None))
+    return np.ma.array(np.where(absent, like, ids).astype(like.dtype), mask=absent)
 
 
 def _titled(table: Table, with_titles: Callable[..., Table], other: str) -> Table:
@@ -107,8 +118,6 @@ def _titled(table: Table, with_titles: Callable[..., Table], other: str) -> Tabl
     first = [*list(columns)[: list(columns).index("score") + 1], "title"]
     columns = {name: columns[name] for name in first} | columns
     if other in columns:
-        given: Array = np.not_equal(table[other], np.array(None))
-        titles = np.full(len(table), "", object)
-        titles[given] = with_titles(table, table[other][given]).title
-        columns[f"{other}_title"] = titles
+        titles = with_titles(table, np.ma.getdata(table[other])).title
+        columns[f"{other}_title"] = np.where(np.ma.getmaskarray(table[other]), "", titles)
     return Table(columns)

@@ -23,7 +23,7 @@ class Table:
         first = tables[0]
         if len(tables) == 1:
             return first
-        joined = {name: np.concatenate([t[name] for t in tables]) for name in first.columns}
+        joined = {name: _joined([table[name] for table in tables]) for name in first.columns}
         return cls(**{**vars(first), "columns": joined})
 
     def __getattr__(self, name: str) -> Any:
@@ -64,3 +64,8 @@ class Table:
     def __repr__(self) -> str:
         more = f"\n... {len(self):,} rows in all" if len(self) > _SHOWN_ROWS else ""
         return self.to_text(_SHOWN_ROWS) + more
+
+
+def _joined(parts: list[Array]) -> Array:
+    """`np.concatenate` would drop a mask."""
+    return np.ma.concatenate(parts) if np.ma.isMaskedArray(parts[0]) else np.concatenate(parts)

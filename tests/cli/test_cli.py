@@ -133,6 +133,14 @@ def test_reasons_name_a_rated_item_and_its_title(run, folder):
     assert top[2:][["because", "because_title"]].isna().all(axis=None)
 
 
+def test_reasons_keep_their_type_in_parquet(run, folder, monkeypatch):
+    monkeypatch.setattr("consistent_core.lists.request._ENTRIES_PER_BATCH", 1)
+    (folder / "users").write_text("\n".join(map(str, [*range(40), 999])))
+    run("recommend r.csv --model fill -n 1 --users users --reasons -o lists.parquet")
+    because = pandas.read_parquet("lists.parquet", dtype_backend="numpy_nullable").because
+    assert (because.dtype, because.isna().tolist()) == ("Int64", [False] * 40 + [True])
+
+
 def test_similar_equals_the_library(run, folder):
     (folder / "items").write_text("7\n999\n4\n")
     run("fit r.csv --model fill --no-lists -o saved")
