@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from consistent_core.data.checks import checked_pattern
 from consistent_core.data.conversion import as_array
-from consistent_core.data.ratings import checked_pattern
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 

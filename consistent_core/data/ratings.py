@@ -1,6 +1,5 @@
 """Ratings: ids, the pattern of who rated what, and values, checked once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import length_hint
@@ -12,20 +11,28 @@ import scipy.sparse
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge, transpose
 from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
+from consistent_core.data.checks import DUPLICATE_RULES as DUPLICATE_RULES
+from consistent_core.data.checks import LARGEST_RATING as LARGEST_RATING
+from consistent_core.data.checks import (
+    LONGEST_AXIS,
+    RepeatedPairError,
+    check_values,
+    checked_pattern,
+    checked_positions,
+    duplicate_rule,
+    position_ids,
+    require_same_length,
+    require_some,
+)
+from consistent_core.data.checks import check_shape as check_shape
 from consistent_core.data.conversion import as_numbers, as_table
 from consistent_core.data.ids import Ids
 from consistent_core.data.layouts import checked_table, rating_columns, refuse_padding
 from consistent_core.data.times import as_times
-from consistent_core.errors import InputError, InputTypeError, check_choice
+from consistent_core.errors import InputError, InputTypeError
 from consistent_core.kernels.offsets import row_moments
 from consistent_core.runtime.arrays import Array
-from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.threads import run_tasks, threads_for
-
-DUPLICATE_RULES = ("raise", "last", "mean", "sum", "count")
-LARGEST_RATING = 1e100  # squares and their sums must stay within float64
-LONGEST_AXIS = 2**31 - 1
-_BYTES_PER_ID = 64  # an id, its counts and the offsets of the simplest model
 
 
 class Canonical(NamedTuple):
@@ -98,8 +105,8 @@ class Ratings:
         """For readers and adapters: `rows` and `columns` are uint32 positions, taken on trust."""
         rule = duplicate_rule(duplicates, has_values=values is not None)
         times = None if times is None else as_times(times)
-        _require_same_length(users=rows, items=columns, ratings=values, times=times)
-        _require_some(rows.size)
+        require_same_length(users=rows, items=columns, ratings=values, times=times)
+        require_some(rows.size)
         shape = len(users), len(items)
         grouped = group_by_row(
             rows, columns, np.ones(rows.size) if values is None else values, shape
@@ -179,7 +186,7 @@ class Ratings:
         times: Array | None = None,
         are_events: bool = False,
     ) -> "Ratings":
-        _require_some(rows.nnz)
+        require_some(rows.nnz)
         if rule == "count":
             rows.values[:] = 1
         check_values(rows.values, cls(users, items, rows).describe_cell)
@@ -322,16 +329,6 @@ class Ratings:
         return Ratings, tuple(getattr(self, field.name) for field in fields(self))
 
 
-class RepeatedPairError(InputError):
-    """A user rated an item more than once. The argument names one such pair."""
-
-    def __str__(self) -> str:
-        return (
-            f"repeated pair: {self.args[0]} more than once; choose duplicates='last', 'mean', "
-            "'sum' or 'count' (--duplicates on the command line)"
-        )
-
-
 def as_ratings(data: Any) -> Ratings:
     """Ratings from whatever the public functions accept in their place."""
     if isinstance(data, Ratings):
@@ -348,66 +345,6 @@ def as_ratings(data: Any) -> Ratings:
     )
 
 
-def duplicate_rule(duplicates: str | None, has_values: bool = True) -> str:
-    """The checked rule for repeated pairs. By default events are counted and ratings refused."""
-    if duplicates is None:
-        return "raise" if has_values else "count"
-    return check_choice("duplicates", duplicates, DUPLICATE_RULES)
-
-
-def check_values(values: Array, describe: Callable[[int], str]) -> None:
-    """Refuse NaN, infinity and extreme sizes; describe(position) says where a value is."""
-    largest = np.maximum(values.max(), -values.min())
-    if not largest <= LARGEST_RATING:
-        cell = int(np.argmin(np.abs(values) <= LARGEST_RATING))
-        raise InputError(
-            f"rating {values[cell]} ({describe(cell)}) is not a finite number of size at most "
-            f"{LARGEST_RATING:g}; leave missing ratings out"
-        )
-    if 0 < largest < 1 / LARGEST_RATING:
-        raise InputError(f"the largest rating has size {largest:g}: scale them to 1e-100 or more")
-
-
-def position_ids(shape: tuple[int, ...]) -> tuple[Ids, Ids]:
-    """Ids 0, 1, ... for both axes of a matrix."""
-    check_shape(shape)
-    return Ids(np.arange(shape[0]), "user"), Ids(np.arange(shape[1]), "item")
-
-
-def check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise InputError(f"expected a matrix with two axes, not shape {shape}")
-    size = f"a {shape[0]:,} x {shape[1]:,} matrix"
-    require_memory(_BYTES_PER_ID * sum(shape), f"the rows and columns of {size}, even if empty,")
-    if max(shape) > LONGEST_AXIS:
-        raise InputError(f"{size} is too large: the limit is {LONGEST_AXIS:,} rows or columns")
-
-
-def checked_pattern(matrix: Any) -> tuple[Array, Array]:
-    """A CSR matrix's indptr and indices as kernels take them. SciPy does not check their range."""
-    indptr = matrix.indptr.astype(np.int64)
-    stored = min(matrix.indices.size, matrix.data.size)
-    if (
-        indptr.size != matrix.shape[0] + 1
-        or indptr[0] != 0
-        or indptr[-1] > stored
-        or (np.diff(indptr) < 0).any()
-    ):
-        raise InputError("the sparse matrix is damaged: its indptr does not delimit its rows")
-    return indptr, checked_positions(matrix.indices[: indptr[-1]], matrix.shape[1])
-
-
-def checked_positions(positions: Array, size: int) -> Array:
-    """`positions` as uint32, without a copy if possible, provided that all are below `size`."""
-    unsigned = np.ascontiguousarray(positions).view(f"u{positions.itemsize}")
-    if unsigned.size and unsigned.max() >= size:
-        raise InputError(
-            f"the sparse matrix is damaged: index {positions[unsigned.argmax()]} is outside "
-            f"0 to {size - 1}"
-        )
-    return unsigned.astype(np.uint32, copy=False)
-
-
 def _extremes(indptr: Array, indices: Array, values: Array) -> tuple[float, float]:
     return values.min(initial=np.inf), values.max(initial=-np.inf)
 
@@ -419,15 +356,3 @@ def _among(known: Ids, ids: Any) -> Array:
         positions = known.positions(ids)
         chosen[positions[positions >= 0]] = True
     return chosen
-
-
-def _require_same_length(**columns: Array | None) -> None:
-    shapes = {name: column.shape for name, column in columns.items() if column is not None}
-    if len(set(shapes.values())) > 1:
-        sizes = (f"{' x '.join(map(str, shape))} {name}" for name, shape in shapes.items())
-        raise InputError(f"the columns must be flat and of the same length, not {', '.join(sizes)}")
-
-
-def _require_some(count: int) -> None:
-    if count == 0:
-        raise InputError("there are no ratings: the data are empty")

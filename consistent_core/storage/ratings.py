@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks, rows_ascend
+from consistent_core.data.checks import checked_pattern
 from consistent_core.data.ids import Ids, id_array
-from consistent_core.data.ratings import Canonical, Ratings, checked_pattern
+from consistent_core.data.ratings import Canonical, Ratings
 from consistent_core.runtime.arrays import Array
 
 

@@ -13,17 +13,12 @@ from consistent_bindings.dask.blocks import ClusterBlocks, merge_on_workers, sub
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge
 from consistent_core.data.blocks import Block, LocalBlocks, balanced_slices, pointers
+from consistent_core.data.checks import RepeatedPairError, check_shape, check_values, duplicate_rule
 from consistent_core.data.columns import ROLES
 from consistent_core.data.conversion import as_numbers
 from consistent_core.data.ids import Ids, union
 from consistent_core.data.layouts import named_roles, rating_columns
-from consistent_core.data.ratings import (
-    Ratings,
-    RepeatedPairError,
-    check_shape,
-    check_values,
-    duplicate_rule,
-)
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError, InputTypeError, check_count
 from consistent_core.kernels.assembly import count_codes, place_in_rows
 from consistent_core.runtime.arrays import Array
