@@ -31,6 +31,14 @@ def read_csv_text(data):
     yield from _reading(names[users], names[items], values)
 
 
+@case("read-csv-quoted", ["1m", "20m"])
+def read_quoted_csv(data):
+    """Text ids in quotes, as R and Arrow write them."""
+    users, items, values = data.triples
+    names = np.array([f"id;{k:x}" for k in range(1 + max(users.max(), items.max()))], object)
+    yield from _reading(names[users], names[items], values)
+
+
 def _reading(users, items, values, **more):
     def size(matrix):
         return f"{matrix.nnz:,} ratings"

@@ -64,6 +64,7 @@ def table_in(path: str, options: Namespace, strict: bool = True) -> Sheet | Matr
         raise InputError(f"{path} is a saved model, and this needs a file of ratings")
     given = {f.name: getattr(options, f.name) for f in fields(Reading) if f.name != "strict"}
     names = [getattr(options, key, None) for key in (*_COLUMNS, "judge", "entry")]
+    strict = strict and not (options.skip and _given(options, "new_ratings"))  # it may be for that
     return open_table(path, Reading(**given, strict=strict), partial(ratings_layout, names=names))
 
 

@@ -19,14 +19,15 @@ _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
 _ROW_NUMBERS = re.compile(r"|index|level0|unnamed\d+|indexlevel\d+|row(id|no|num|number)?")
 _MOMENTS = {"timestamp", "tstamp", "ts", "date", "datetime", "unixtime", "epoch", "when"}
 _BEFORE_TIME = {"unix", "review", "rating", "event", "click", "order", "purchase", "created"}
-_LABELS = {"id", "uuid", "year", "month", "week", "day"}
+_COUNTS = {"count", "plays", "playcount", "listens", "clicks", "hours"}
+_LABELS = {"id", "uuid", "year", "month", "week", "day", "order", "test", "split", "fold"}
 
 
 def _spellings(role: str) -> list[set[str]]:
     """Sets of names for `role`, the surest first: `movieId` is the item, beside `movie_title`."""
     words = set(_USUAL_NAMES[role].split())
     if role == "rating":
-        return [{role}, words, {word + "s" for word in words}]
+        return [{role}, words, {word + "s" for word in words}, _COUNTS]
     ids = {word + ending for word in words for ending in ("", "id")}
     labels = {word + ending for word in words for ending in ("s", "name", "title", "no", "number")}
     if role == "user":

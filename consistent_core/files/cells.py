@@ -1,7 +1,7 @@
 """From the cells of a column to ids and to numbers."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -75,14 +75,17 @@ def _all_integers(texts: list[str]) -> list[int] | None:
     return integers if low >= -(2**63) and high < (2**63 if low < 0 else 2**64) else None
 
 
-def other_spellings(texts: Iterable[str], among: Iterable[str]) -> dict[str, str]:
-    """Those texts that `among` has with accents joined or apart, as macOS saves them."""
-    accented = [text for text in texts if not text.isascii()]
-    if not accented:
+def other_spellings(texts: Collection[str], among: Iterable[str]) -> dict[str, str]:
+    """Those texts that `among` has with accents joined or apart, or with no-break spaces."""
+    if all(map(str.isascii, texts)):
         return {}
-    chosen = {normalize("NFC", t): t for t in sorted(t for t in among if not t.isascii())}
-    spellings = ((text, chosen.get(normalize("NFC", text), text)) for text in accented)
+    chosen = {_normal(text): text for text in sorted(among, key=lambda t: ("\xa0" not in t, t))}
+    spellings = ((text, chosen.get(_normal(text), text)) for text in texts)
     return {old: new for old, new in spellings if old != new}
+
+
+def _normal(text: str) -> str:
+    return normalize("NFC", text).replace("\xa0", " ")
 
 
 def as_numbers(
@@ -91,7 +94,7 @@ def as_numbers(
     """Float64 numbers, with NaN for what is given as missing and, if allowed, for `blanks`."""
     marks = {*reading.missing, *(MISSING_MARKS if blanks else ())}
     if isinstance(column, Coded):
-        mark = reading.decimal or _decimal_mark(column, complain)
+        mark = reading.decimal or _decimal_mark(column, complain, reading.delimiter == ";")
         distinct = np.array([_number(text, mark, not reading.decimal) for text in column.texts])
         distinct[np.isnan(distinct)] = np.inf
         distinct[[text.strip().casefold() in marks for text in column.texts]] = np.nan
@@ -109,15 +112,15 @@ def as_numbers(
         problem += f" a finite number; {option('missing', text[:40])} leaves such cells out"
         if np.isfinite(numbers[row]):
             problem = f"is beyond the limit of {LARGEST_RATING:g}"
-        elif re.search(r"\d|\u2605", text):  # a number in disguise must not be dropped
+        elif re.search(r"^(?!#).*[\d\u2605]", text):  # a number in disguise must not be dropped
             problem = f"{shortened(text)} is not a finite number, plainly written"
         raise complain(row, f"the {what} {problem}")
     return numbers
 
 
-def _decimal_mark(column: Coded, complain: Complaint) -> str:
+def _decimal_mark(column: Coded, complain: Complaint, has_semicolons: bool) -> str:
     """The mark that is decimal in cells such as 1,234, going by cells such as 3,5."""
-    if not any("," in text for text in column.texts):
+    if not has_semicolons and not any("," in text for text in column.texts):
         return "."
     shown, doubtful = set(), []
     for text in column.texts:

@@ -6,8 +6,9 @@ split by `split_rows`, which also finds the lines that messages quote.
 
 from bisect import bisect_right
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyarrow import csv
 
 from consistent_core.errors import InputError
 from consistent_core.files.arrow import from_numbers, from_texts, text_buffers, to_numbers
-from consistent_core.files.layout import Layout, usual_width
+from consistent_core.files.layout import Layout, first_lines, usual_width
 from consistent_core.files.options import Reading
 from consistent_core.files.rows import WHOLE_LINE, Row, count_lines, is_number, split_rows
 from consistent_core.files.sheets import Kinds, Sheet
@@ -29,7 +30,7 @@ _PIECE = 1 << 20
 _BYTES_PER_CELL = 16
 _MOST_COLUMNS = 100_000
 _QUOTE, _SPACE = b'" '
-_ALIGNMENT = ("\t", "  ", "\n ", "\r ", " \n", " \r")
+_ALIGNMENT = (b"\t", b"  ", b"\n ", b"\r ", b" \n", b" \r")
 
 
 class TextSheet(Sheet):
@@ -38,7 +39,8 @@ class TextSheet(Sheet):
     is_typed = False
 
     def __init__(self, source: Source, layout: Layout, reading: Reading) -> None:
-        self.name, self._source, self.layout, self.reading = source.name, source, layout, reading
+        self.name, self._source, self.layout = source.name, source, layout
+        self.reading = replace(reading, delimiter=layout.delimiter)
         self.header = [cell.strip() for cell in layout.header.cells] if layout.header else []
         self._width = len(self.header) or usual_width(layout.body)[0]
         if self._width > _MOST_COLUMNS:
@@ -48,128 +50,116 @@ class TextSheet(Sheet):
             )
         self.sample = [[row.cell(k) for row in layout.body] for k in range(self._width)]
         self.quoted_spaces = set()
-        self._starts: list[tuple[int, int]] = []  # the first row and character of each piece
+        self._starts: list[tuple[int, int]] = []  # the first row and byte of each piece
 
     def chunks(self, kinds: Kinds) -> list[list[Any]]:
+        parts: list[list[Any]] = [[] for _ in kinds]
         if not self.layout.body:
-            return [[] for _ in kinds]
-        rows, at, rest, parsed, self._starts = 0, self.layout.body[0].start, "", [], []
+            return parts
+        at = len(first_lines(self._source)[: self.layout.body[0].start].encode())
+        rows, rest, self._starts = 0, b"", []
         pieces = self._source.pieces(_PIECE * (1 + len(kinds) // 200), at)
-        fetch: Any = partial(lambda: list(islice(pieces, 4 * thread_count())))
 
-        def take(piece: str, columns: list[Any], used: int) -> str:
+        def take(piece: bytes, columns: list[Any], used: int) -> bytes:
             nonlocal rows, at
             self._starts.append((rows, at))
             rows, at = rows + len(columns[0]), at + used
-            require_memory(_BYTES_PER_CELL * rows * len(kinds), f"the rows of {self.name}")
-            parsed.append(columns)
+            if (rows ^ self._starts[-1][0]) >> 20:  # at every millionth row
+                require_memory(_BYTES_PER_CELL * rows * len(kinds), f"the rows of {self.name}")
+            for part, column in zip(parts, columns, strict=True):
+                part.append(column)
             return piece[used:]
 
-        batch = fetch()
+        def fetch() -> list[bytes]:
+            return list(islice(pieces, 4 * thread_count()))
+
+        batch, ids = (
+            fetch(),
+            [p for p, kind in zip(parts, kinds.values(), strict=True) if kind == "id"],
+        )
         while batch:
-            tasks = [fetch, *(partial(self._parse, piece, kinds) for piece in batch)]
-            following, *results = run_tasks(lambda task: task(), tasks)
+            tasks: list[Any] = [*(partial(_compact, part) for part in ids), fetch]
+            tasks += [partial(self._parse, piece, kinds) for piece in batch]
+            following, *results = run_tasks(lambda task: task(), tasks)[len(ids) :]
             for piece, result in zip(batch, results, strict=True):
                 if rest:  # the cut fell inside quotes, or a row is at fault
                     result = self._parse(
-                        rest + piece, kinds, at * (len(rest) > LONGEST_LINE) or None
+                        rest + piece, kinds, at if len(rest) > LONGEST_LINE else None
                     )
                 rest = take(rest + piece, *result)
             batch = following
         if rest:
             take(rest, *self._parse(rest, kinds, at))
-        return list(map(list, zip(*parsed, strict=True)))
+        return parts
 
     def place(self, row: int) -> str:
         first, at = self._starts[bisect_right(self._starts, row, key=lambda start: start[0]) - 1]
-        text = "".join(islice(self._source.pieces(LONGEST_LINE + 1000 * self._width, at), 3))
-        rows = split_rows(text, self.layout.delimiter, self._line_at(at))
+        text = b"".join(islice(self._source.pieces(LONGEST_LINE + 6000 * self._width, at), 3))
+        rows = split_rows(text.decode(), self.layout.delimiter, self._line_at(at))
         return f"{self.name}, {next(islice(rows, row - first, None), f'row {row + 1:,}')}"
 
-    def _line_at(self, character: int) -> int:
+    def _line_at(self, byte: int) -> int:
         line = 1
         for piece in self._source.pieces(_PIECE):
-            line += count_lines(piece[:character])
-            if (character := character - len(piece)) <= 0:
+            line += count_lines(piece[:byte].decode())
+            if (byte := byte - len(piece)) <= 0:
                 break
         return line
 
-    def _parse(self, piece: str, kinds: Kinds, at: int | None = None) -> tuple[list[Any], int]:
-        """The columns up to the first row at fault, and the characters that they took.
+    def _parse(self, piece: bytes, kinds: Kinds, at: int | None = None) -> tuple[list[Any], int]:
+        """The columns up to the first row at fault, and the bytes that they took.
 
         With `at`, the piece's place in the text, such a row is an error.
         """
-        columns, used = self._regular(piece, list(kinds)), len(piece)
+        columns, used = self._regular(piece, kinds), len(piece)
         if columns is None:
-            kept, short = [], self._doubtful_lengths(kinds)
+            text, kept, short = piece.decode(), [], self._doubtful_lengths(kinds)
             line = 1 if at is None else self._line_at(at)
-            for row in split_rows(piece, self.layout.delimiter, line, goes_on=at is None):
+            for row in split_rows(text, self.layout.delimiter, line, goes_on=at is None):
                 uneven = len(row.cells) != self._width
                 if (uneven or row.has_stray_quote) and (fault := self._fault(row, short)):
                     if at is not None:
                         raise InputError(f"{self.name}, {row}: {fault}")
-                    used = row.start
+                    used = len(text[: row.start].encode())
                     break
                 kept.append(row.cells + [""] * (self._width - len(row.cells)))
             texts = [[cells[k] for cells in kept] for k in kinds]
             self.quoted_spaces.update(c for cells in texts for c in cells if c != c.strip())
             columns = list(map(from_texts, texts))
-        return list(map(self._converted, columns, kinds.values())), used
+        return list(map(_narrowed, columns, kinds.values())), used
 
-    def _regular(self, piece: str, wanted: list[int]) -> list[Any] | None:
-        """The columns as text, if the rows are even, none is blank and all quotes are in place."""
-        delimiter, quoted = self.layout.delimiter, '"' in piece
-        if delimiter == " " and (piece[0] == " " or any(run in piece for run in _ALIGNMENT)):
+    def _regular(self, piece: bytes, kinds: Kinds) -> list[Any] | None:
+        """The columns, if the rows are even, none is blank and all quotes are in place."""
+        delimiter, quoted = self.layout.delimiter, _QUOTE in piece
+        if delimiter == " " and (piece[0] == _SPACE or any(run in piece for run in _ALIGNMENT)):
             return None
         if len(delimiter.encode()) > 1:
-            if quoted or WHOLE_LINE in piece:
+            if quoted or ord(WHOLE_LINE) in piece:
                 return None
-            piece, delimiter = piece.replace(delimiter, WHOLE_LINE), WHOLE_LINE
-        content = piece.encode()
-        if quoted and not _quotes_are_plain(content, delimiter):
+            piece, delimiter = piece.replace(delimiter.encode(), WHOLE_LINE.encode()), WHOLE_LINE
+        if quoted and not _quotes_are_plain(piece, delimiter):
             return None
-        names = list(map(str, wanted))
-        try:
-            table = csv.read_csv(
-                pa.BufferReader(content),
-                csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(content) + 1,
-                    column_names=list(map(str, range(self._width))),
-                ),
-                csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"'),
-                csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(names, "string"),
-                    include_columns=names,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        columns, blank = (
-            [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table],
-            True,
+        names = list(map(str, range(self._width)))
+        options = (
+            csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, column_names=names),
+            csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"'),
         )
-        for offsets, text in map(text_buffers, columns):
-            if text.size:
-                empty = offsets[1:] == offsets[:-1]
-                blank = blank & (empty | (text.take(offsets[:-1], mode="clip") <= _SPACE))
-            if not np.any(blank):
-                return columns
-        return None
-
-    def _converted(self, cells: Any, kind: str) -> Any:
-        """The cells as numbers, if all are written plainly. Others are judged with the whole."""
-        if kind != "text":
-            numbers = np.empty(len(cells), np.int64)
-            if (largest := plain_integers(*text_buffers(cells), numbers)) >= 0:
-                return from_numbers(numbers.astype(np.int32) if largest < 2**31 else numbers)
-        if kind == "number" and self.reading.decimal != ",":
+        # Numbers that are not plain come as text, and are judged with the whole column.
+        has_points = self.reading.decimal == "." or not (self.reading.decimal or delimiter == ";")
+        for number in ["double", "string"] if has_points else ["string"]:
+            types = {names[k]: number if kinds[k] == "number" else "string" for k in kinds}
+            convert = csv.ConvertOptions(
+                check_utf8=False, column_types=types, null_values=[], include_columns=list(types)
+            )
             with suppress(pa.ArrowInvalid):
-                cells[:20].cast("double")  # Arrow is slow to fail, so try a few first
-                if np.isfinite(to_numbers(doubles := cells.cast("double"))).all():
-                    return doubles
-        return cells
+                columns = [
+                    c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()
+                    for c in csv.read_csv(pa.BufferReader(piece), *options, convert)
+                ]
+                doubles = [to_numbers(column) for column in columns if column.type == "double"]
+                if all(np.isfinite(numbers).all() for numbers in doubles):
+                    return columns if doubles or not _may_have_blank_row(columns) else None
+        return None
 
     def _doubtful_lengths(self, kinds: Kinds) -> range:
         """A short row may lack any of its cells, and a time would then pass for its rating."""
@@ -196,6 +186,37 @@ class TextSheet(Sheet):
             return ""
         usual = f"{'the header has' if self.header else 'other lines have'} {self._width}"
         return f"found {len(row.cells)} cells where {usual}, and cannot tell which is {doubt}"
+
+
+def _may_have_blank_row(columns: list[Any]) -> bool:
+    blank: Any = True
+    for offsets, text in map(text_buffers, columns):
+        if text.size and np.any(blank):
+            blank &= (offsets[1:] == offsets[:-1]) | (
+                text.take(offsets[:-1], mode="clip") <= _SPACE
+            )
+    return bool(np.any(blank))
+
+
+def _narrowed(cells: Any, kind: str) -> Any:
+    """The cells in the smallest type that is exact, if they are numbers written plainly."""
+    if cells.type == "double":
+        with np.errstate(over="ignore"):
+            singles = (doubles := to_numbers(cells)).astype(np.float32)
+        return from_numbers(singles) if (singles == doubles).all() else cells
+    numbers = np.empty(len(cells), np.int64)
+    if kind == "text" or (largest := plain_integers(*text_buffers(cells), numbers)) < 0:
+        return cells
+    return from_numbers(
+        numbers.astype("u2" if largest < 2**16 else "i4" if largest < 2**31 else "i8")
+    )
+
+
+def _compact(parts: list[Any]) -> None:
+    """Code the latest pieces of a column of text, once they have the rows to repeat their ids."""
+    texts = list(takewhile(lambda part: part.type == "string", reversed(parts)))[::-1]
+    if sum(map(len, texts)) > _PIECE:
+        parts[-len(texts) :] = [pa.chunked_array(texts).dictionary_encode().combine_chunks()]
 
 
 def _quotes_are_plain(content: bytes, delimiter: str) -> bool:

@@ -63,7 +63,7 @@ def check_skipped_rows(name: str, layout: Layout, found: dict[str, int], ratings
             doubts.append(header)
     elif header and "rating" in found and is_number(header.cell(found["rating"])):
         doubts.append(header)
-    elif not header and not _DIGIT.search(first.text) and ratings.nnz > 1:
+    elif not header and ratings.are_events and not _DIGIT.search(first.text) and ratings.nnz > 1:
         # Words above words are data only if one of them occurs again.
         axes = zip((ratings.users, ratings.items), columns, strict=False)
         row, column = (ids.find(np.array([first.cell(k)], object))[0] for ids, k in axes)

@@ -33,7 +33,7 @@ def first_lines(source: Source) -> str:
     """Enough of a text to show its layout."""
     head = ""
     for piece in source.pieces(_HEAD_SIZE):
-        if count_lines((head := head + piece).strip()) > 3 or len(head) > 100 * _HEAD_SIZE:
+        if count_lines((head := head + piece.decode()).strip()) > 3 or len(head) > 100 * _HEAD_SIZE:
             break
     return head
 
@@ -106,8 +106,9 @@ def ratings_layout(source: Source, reading: Reading, names: Iterable[object] = (
 
 def _delimiter(name: str, head: str, line: int, reading: Reading, names_roles: RowTest) -> str:
     """The delimiter of a known header, or else the one that gives most rows a number."""
-    splits = {mark: first_rows(head, mark, line) for mark in DELIMITERS}
-    for mark, rows in splits.items():
+    splits = {}
+    for mark in DELIMITERS:
+        rows = splits[mark] = first_rows(head, mark, line)
         width, even = usual_width(rows)
         headed = (len(row.cells) == width and names_roles(row) for row in rows[:10])
         if mark != " " and width > 1 and 2 * even > len(rows) and any(headed):
@@ -121,9 +122,9 @@ def _delimiter(name: str, head: str, line: int, reading: Reading, names_roles: R
     if best == " ":  # "ann,Toy Story 2" may be an event
         rivals = [m for m in DELIMITERS[:-1] if usual_width(splits[m]) == (2, len(rows))]
     words = "".join(cell for row in rows for cell in row.cells if not is_number(cell))
+    if rivals and best == " " and usual_width(rows)[1] < len(rows):
+        return rivals[0]
     if rivals and best in (";", "|", " ") and rivals[0] in words:  # and not as decimal commas
-        if best == " " and usual_width(rows)[1] < len(rows):
-            return rivals[0]
         raise InputError(
             f"cannot tell whether {best!r} or {rivals[0]!r} separates the columns of {name}: "
             f"give it as {option('delimiter')}"

@@ -31,7 +31,7 @@ def read_matrix_market(source: Source) -> Any:
     """A sparse matrix, or an array for the dense form."""
     from scipy.io import mminfo, mmread
 
-    content = "".join(source.pieces(1 << 20)).encode()
+    content = b"".join(source.pieces(1 << 20))
     with reading_as(source.name, "Matrix Market"):
         height, width, entries, form, field, _ = mminfo(io.BytesIO(content))
         check_shape((height, width))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from consistent_core.data.columns import ROLES, find_roles, is_label_name, roles_by_name
+from consistent_core.data.columns import ROLES, find_roles, name_words, roles_by_name
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.dates import looks_like_times
@@ -12,8 +12,8 @@ from consistent_core.files.options import Choice, option
 from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, largest_size, listed
 from consistent_core.files.sheets import Sheet
 
-_PERSON = re.compile(r"name|e-?mail|who|account|login", re.I)
-_FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
+_PERSON = re.compile(r"name|e-?mail|who|account|login|id$", re.I)
+FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _WIDE = f"{option('wide', True)} for a table with a column for each item"
 _EVENTS = f"{option('rating', False)} if each row is an event, such as a click"
 
@@ -81,16 +81,17 @@ def _newcomer(
     if "item" not in found:
         return {**found, "item": left[0]} if len(left) == 1 else None
     # Another column may yet name several people.
-    others = [k for k in left if k != found["item"] and not roles_by_name([sheet.header[k]])]
-    by_position, _ = find_roles(sheet.header, found, roles, sheet.used)
-    if by_position.get("user", found["item"]) < found["item"]:
-        return by_position
-    for k in others if "user" in roles else ():
+    others = [k for k in left if k != found["item"] and "user" in roles]
+    others = [k for k in others if name_words(sheet.header[k])[-1:] != ["year"]]
+    by_position = find_roles(sheet.header, found, roles, others)[0].get("user")
+    if by_position is not None and by_position < found["item"]:
+        return {**found, "user": by_position}
+    for k in others:
         name = sheet.header[k]
-        if _PERSON.search(name) or (is_label_name(name) and name.casefold().endswith("id")):
+        if k == by_position or (_PERSON.search(name) and not roles_by_name([name])):
             raise InputError(
                 f"cannot tell if the column {name!r} of {sheet.name} names users: head it user if "
-                "so, and remove it if these are one person's ratings"
+                f"so, and if these are one person's ratings, give {option('skip', name)}"
             )
     return found
 
@@ -122,7 +123,7 @@ def _check_guesses(sheet: Sheet, found: dict[str, int], guessed: set[str]) -> No
 
     if item and rating and not sheet.header and spare > 1 and _on_one_scale(sheet, found["item"]):
         raise doubt("item", f"looks like ratings; give {_WIDE}, or {option('item', found['item'])}")
-    if item and "rating" not in found and any(map(_FRACTION.fullmatch, item)):
+    if item and "rating" not in found and any(map(FRACTION.fullmatch, item)):
         keep = option("item", found["item"])
         raise doubt("item", f"holds fractions: ratings need a user and an item, or give {keep}")
     if rating and looks_like_times(rating):
@@ -130,9 +131,7 @@ def _check_guesses(sheet: Sheet, found: dict[str, int], guessed: set[str]) -> No
         advice = f"if the rows are events, give {use} or {option('rating', False)}; if not, {keep}"
         raise doubt("rating", f"looks like times; {advice}")
     marks = {*MISSING_MARKS, *sheet.reading.missing}
-    words = [
-        cell for cell in rating or () if not re.search(r"\d", cell) and cell.casefold() not in marks
-    ]
+    words = [cell for cell in rating or () if cell[0].isalpha() and cell.casefold() not in marks]
     if (
         rating
         and len(words) == len(rating) > 1

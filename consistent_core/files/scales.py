@@ -77,8 +77,9 @@ def _bounded_scale(values: Array) -> tuple[float, float] | None:
     for first in [*bottoms[::-1].tolist(), 0]:
         for last in [*wide[:_MOST_ODD].tolist(), distinct.size - 1]:
             scale, weights = distinct[first : last + 1], counts[first : last + 1]
-            outside = [*distinct[:first][-1:].tolist(), *distinct[last + 1 :][:1].tolist()]
-            if outside and scale.size > 1 and all(_is_far(v, scale, weights) for v in outside):
+            outside = [*distinct[:first].tolist(), *distinct[last + 1 :][:1].tolist()]
+            is_most = 2 * scale.size > distinct.size > scale.size
+            if is_most and all(_is_far(v, scale, weights) for v in outside):
                 return scale[0], scale[-1]
     return None
 
@@ -89,8 +90,8 @@ def _is_far(value: float, scale: Array, counts: Array) -> bool:
     if max(high, -low) > _WIDEST_SCALE:
         return False
     # Counts thin out towards their largest value, and ratings do not.
-    centred = scale.size > 2 and (scale - low) @ counts > total * span / 3
-    bounded = centred or (scale.size > 4 and counts[-1] >= max(5, 0.03 * total))
+    centred = low > span or (scale.size > 2 and (scale - low) @ counts > total * span / 3)
+    bounded = (centred and total > 4) or (scale.size > 4 and counts[-1] >= max(5, 0.03 * total))
     is_code = re.fullmatch(r"-9+|99+", f"{value:g}") is not None
     if value < 0 <= low and high >= 4 and scale.size > 2 and (value == -1 or is_code):
         return True

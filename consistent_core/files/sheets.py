@@ -85,7 +85,8 @@ class Sheet(ABC):
         def gather(k: int) -> Column:
             parts, chunks[k] = chunks[k], []  # frees each column's parts as soon as they are joined
             try:
-                column = _joined(parts, wanted[k][1])
+                kind = wanted[k][1]
+                column = _joined([_plain(p, kind) for p in parts] if self.is_typed else parts, kind)
             except pa.ArrowException:
                 label = self.label(wanted[k][0])
                 raise InputError(f"{label} of {self.name} holds neither numbers nor text") from None
@@ -140,31 +141,36 @@ def named(names: Sequence[str], name: str) -> int | None:
 
 
 def _joined(parts: list[Any], kind: str) -> Column:
-    parts = [_plain(part, kind) for part in parts if len(part)]
-    types = {str(part.type) for part in parts}
-    if not parts:
+    if not (parts := [part for part in parts if len(part)]):
         return Coded([], np.empty(0, np.uint32))
-    if kind == "time" and len(types) == 1 and not types & {"int32", "int64", "double"}:
-        with suppress(InputError):
-            return as_times(pa.chunked_array(parts))
-    numeric = all(pa.types.is_integer(part.type) or part.type == "double" for part in parts)
+    types = {str(part.type) for part in parts}
+    numeric = all(pa.types.is_integer(p.type) or pa.types.is_floating(p.type) for p in parts)
     if numeric and kind != "text" and not (len(types) > 1 and "uint64" in types):
-        numbers = np.concatenate(
-            list(map(to_numbers, parts)), dtype=np.float64 if kind == "number" else None
-        )
+        dtype = np.float64 if kind == "number" else None
+        numbers = np.concatenate(list(map(to_numbers, parts)), dtype=dtype)
         if not any(part.null_count for part in parts):
             return numbers
         nulls = [to_numbers(part.is_null().cast("uint8")) for part in parts]
         return np.ma.masked_array(numbers, np.concatenate(nulls))
-    texts = pa.chunked_array([part.cast("string") for part in parts])
+    if kind == "time" and len(types) == 1:
+        with suppress(InputError):
+            return as_times(pa.chunked_array(parts))
+    # Of a part that is coded already, only the dictionary is coded again.
+    own = [getattr(part, "dictionary", part) for part in parts]
+    own = [part.cast("double") if part.type == "float" else part for part in own]
+    texts = pa.chunked_array([part.cast("string") for part in own])
     coded = texts.dictionary_encode(null_encoding="encode").chunks
-    codes = np.concatenate([to_numbers(part.indices) for part in coded]).view(np.uint32)
-    column = Coded(coded[-1].dictionary.to_pylist(), codes)  # one dictionary serves all the chunks
+    codes, start = np.empty(sum(map(len, parts)), np.int32), 0
+    for part, again in zip(parts, coded, strict=True):
+        is_coded = pa.types.is_dictionary(part.type)
+        indices = again.indices.take(part.indices) if is_coded else again.indices
+        codes[start : (start := start + len(part))] = to_numbers(indices)
+    column = Coded(coded[-1].dictionary.to_pylist(), codes.view(np.uint32))  # one serves all
     return column.renamed(text or "" for text in column.texts) if texts.null_count else column
 
 
 def _plain(part: Any, kind: str) -> Any:
-    """Arrow's many types of numbers as integers or doubles."""
+    """A typed file's column without its dictionary, which may hold ids that no row has."""
     if pa.types.is_dictionary(part.type):
         part = part.dictionary_decode()
     if pa.types.is_decimal(part.type) and kind != "number":

@@ -26,6 +26,7 @@ FilePath = str | os.PathLike[str]
 LONGEST_LINE = 2_000_000
 
 _COPIES = 3  # what reading may take, as a multiple of a file's size
+_CHECKED = 1 << 25
 _STARTS = {
     "gzip": rb"\x1f\x8b",
     "zip": rb"PK\x03\x04",
@@ -87,28 +88,33 @@ class Source:
             require_memory(_COPIES * size, f"reading {self.name}")
             return archive.infolist()
 
-    def pieces(self, size: int, start: int = 0) -> Iterator[str]:
-        """The text from character `start` on, in whole lines of about `size` characters in all."""
+    def pieces(self, size: int, start: int = 0) -> Iterator[bytes]:
+        """The text as UTF-8 from byte `start` on, in whole lines of about `size` bytes in all."""
         marked = (name for name, marks in _MARKS.items() if self.start.startswith(marks))
-        encoding, rest, done = next(marked, self.encoding or "utf-8"), "", 0
+        encoding, rest, done = next(marked, self.encoding or "utf-8"), b"", 0
         try:
-            with self.open() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
-                text.read(start)
+            with self.open() as stream:
+                text: Any = (
+                    stream
+                    if encoding == "utf-8"
+                    else io.TextIOWrapper(stream, encoding, newline="")
+                )
                 while more := text.read(size):
-                    if "\0" in more:
-                        raise UnicodeError
-                    require_memory(_COPIES * (done := done + size), f"reading {self.name}")
-                    cut = max(more.rfind("\n"), more.rfind("\r", 0, -1)) + 1
-                    if cut:
-                        yield rest + more[:cut]
-                    if len(rest := more[cut:] if cut else rest + more) > LONGEST_LINE:
+                    more = more if text is stream else more.encode()
+                    if (done + len(more)) // _CHECKED > done // _CHECKED:  # it may be unpacking
+                        require_memory(_COPIES * done, f"reading {self.name}")
+                    more, done = rest + more[max(0, start - done) :], done + len(more)
+                    cut = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
+                    if len(rest := more[cut:]) > LONGEST_LINE:
                         raise _too_long_a_line(self.name)
+                    if cut:
+                        yield _checked(more[:cut])
+                if rest:
+                    yield _checked(rest)
         except (LookupError, TypeError):
             raise InputError(f"there is no text encoding called {encoding!r}") from None
         except UnicodeError:
             raise self._undecodable(encoding) from None
-        if rest:
-            yield rest
 
     def _undecodable(self, encoding: str) -> InputError:
         with self.open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
@@ -116,9 +122,8 @@ class Source:
             bad = (k for k, line in lines if "\ufffd" in line or "\0" in line)
             number = 1 if encoding in ("utf-16", "utf-32") else next(bad, 1)
         return EncodingError(
-            f"{self.name}, line {number}: this is not {encoding} text; give its encoding as "
-            f"{option('encoding')}, such as cp1252 for Excel in Western countries, or save it as "
-            "UTF-8"
+            f"{self.name}, line {number}: this is not {encoding} text, or has zero bytes; give its "
+            f"encoding as {option('encoding')}, such as cp1252 for Excel in Western countries"
         )
 
 
@@ -169,6 +174,12 @@ def _unpacked(outer: Source) -> Source:
         with inner.open() as stream:  # these are read out of order
             inner.opener = _kept(stream, inner.name)
     return inner
+
+
+def _checked(text: bytes) -> bytes:
+    if b"\0" in text or not (text.isascii() or text.decode()):
+        raise UnicodeError
+    return text
 
 
 def _member(name: str, archive: Any) -> Any:

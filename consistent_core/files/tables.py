@@ -62,7 +62,7 @@ class Parts(Sheet):
     def __init__(
         self, path: FilePath, sources: list[Source], reading: Reading, layout: FindLayout
     ) -> None:
-        self.name, self.reading, self._rows = os.fspath(path), reading, list[int]()
+        self.name, self._rows = os.fspath(path), list[int]()
         names = [Path(source.name).relative_to(path).as_posix() for source in sources]
         self._keys = [dict(re.findall(r"([^/=]+)=([^/]*)/", name)) for name in names]
         alike = len({_PART_NUMBER.sub("", os.path.basename(name)) for name in names}) == 1
@@ -92,7 +92,7 @@ class Parts(Sheet):
         ):
             raise InputError(f"{listed(names)} in {self.name} are not parts of one table: name one")
         self.is_typed, self.quoted_spaces = self._first.is_typed, set()
-        self.layout = self._first.layout
+        self.layout, self.reading = self._first.layout, self._first.reading
         self.sample, self.index = list(self._first.sample), self._first.index
         self._width = len(self.sample)
         for key in self._keys[0] if self.header else ():

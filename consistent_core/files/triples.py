@@ -6,7 +6,7 @@ import numpy as np
 
 from consistent_core.data.columns import is_time_name, roles_by_name
 from consistent_core.data.ids import Ids
-from consistent_core.data.ratings import Ratings
+from consistent_core.data.ratings import Ratings, RepeatedPairError
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
 from consistent_core.files.cells import as_ids, as_numbers
@@ -35,6 +35,7 @@ def read_triples(
     if guessed:
         check_first_row(sheet.name, guessed, choices.get("rating") is not None)
     found = find_columns(sheet, choices, like, new_users)
+    spare = [k for k in sheet.used if k not in found.values()]
     account = Account({role: sheet.label(k) for role, k in found.items()})
     cells = dict(
         zip(found, sheet.read({k: _KINDS[role] for role, k in found.items()}), strict=True)
@@ -47,14 +48,20 @@ def read_triples(
     values = None
     if "rating" in found:
         values = as_numbers(cells.pop("rating"), "rating", sheet.error, sheet.reading)
-    ratings = assembled(sheet, cells, values, None, duplicates, account)
+    try:
+        ratings = assembled(sheet, cells, values, None, duplicates, account)
+    except RepeatedPairError as error:
+        if kinds := [k for k in spare if 1 < len(set(sheet.sample[k])) <= len(sheet.sample[k]) / 2]:
+            doubt = f"{sheet.label(kinds[0])} of {sheet.name} tells different measures apart"
+            error.add_note(f"but if {doubt}, do not merge them: keep the rows of one")
+        raise
     is_sure = choices.get("user") is not None or "user" in roles_by_name(sheet.header)
     if "user" in found and not is_sure and ratings.nnz == ratings.shape[0]:
         check_users(sheet, found, like)
     if guessed and "user" in found:
         chosen = {r: k for r, k in found.items() if r != "rating" or choices.get(r) is None}
         check_skipped_rows(sheet.name, guessed, chosen, ratings)
-    for k in [] if "time" in found else sorted(set(sheet.used) - set(found.values())):
+    for k in [] if "time" in found else spare:
         if is_time_name(sheet.header[k]) if sheet.header else looks_like_times(sheet.sample[k]):
             account.remarks.append(f"the times ({sheet.label(k)}) are unused without --time-column")
             break

@@ -85,6 +85,12 @@ def _as_texts(column: Any) -> list[str]:
         return ["?"]
 
 
+def _usual_type(values: list[Any]) -> type:
+    types = [kind for kind in map(type, values) if kind in _JSON_TYPES]
+    usual = max(_JSON_TYPES, key=types.count)
+    return float if usual is int and float in types else usual
+
+
 class JsonSheet(Sheet):
     """An object on each line. The first ones give the names and the types of the columns."""
 
@@ -95,9 +101,7 @@ class JsonSheet(Sheet):
         self.header = list(dict.fromkeys(key for record in records for key in record))
         values = [[record.get(key) for record in records] for key in self.header]
         self.sample = [["" if value is None else str(value) for value in cells] for cells in values]
-        self._types = [
-            next(filter(set(map(type, v)).__contains__, _JSON_TYPES), str) for v in values
-        ]
+        self._types = list(map(_usual_type, values))
 
     def chunks(self, kinds: Kinds) -> list[list[Any]]:
         from pyarrow.json import ParseOptions, ReadOptions, read_json
@@ -109,15 +113,15 @@ class JsonSheet(Sheet):
         schema = pa.schema({name: _JSON_TYPES[kind] for name, kind in types.items()})
         options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
 
-        def parse(piece: str) -> Any:
-            content = pa.py_buffer(piece.encode())
+        def parse(piece: bytes) -> Any:
+            content = pa.py_buffer(piece)
             return read_json(
                 pa.BufferReader(content),
                 ReadOptions(use_threads=False, block_size=content.size),
                 options,
             )
 
-        tables, pieces = [], filter(str.strip, self._source.pieces(_PIECE))
+        tables, pieces = [], filter(bytes.strip, self._source.pieces(_PIECE))
         try:
             while batch := list(islice(pieces, thread_count())):
                 tables += run_tasks(parse, batch)
@@ -142,13 +146,13 @@ class JsonSheet(Sheet):
         return f"{self.name}, line {number} ({shortened(line)})"
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        pieces = self._source.pieces(_PIECE >> 6)
+        pieces = map(bytes.decode, self._source.pieces(_PIECE >> 6))
         lines = (line.strip() for piece in pieces for line in piece.removesuffix("\n").split("\n"))
         return ((number, line) for number, line in enumerate(lines, 1) if line)
 
     def _record(self, number: int, line: str) -> dict[str, Any]:
         try:
-            return {**json.loads(line)}
+            return {**json.loads(line, parse_constant=int)}
         except (ValueError, TypeError, RecursionError):
-            problem = "JSON is read only as JSON Lines, with one whole object on each line"
+            problem = "JSON is read only as JSON Lines, a whole object on each line, without NaN"
             raise InputError(f"{self._shown(number, line)}: {problem}") from None

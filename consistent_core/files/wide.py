@@ -1,7 +1,5 @@
 """Tables with a row for each user and a column for each item."""
 
-import re
-
 import numpy as np
 
 from consistent_core.data.columns import (
@@ -18,7 +16,7 @@ from consistent_core.files.cells import as_numbers
 from consistent_core.files.dates import looks_like_times
 from consistent_core.files.layout import HEADER_ADVICE
 from consistent_core.files.options import Choice, option
-from consistent_core.files.roles import is_none
+from consistent_core.files.roles import FRACTION, is_none
 from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, largest_size
 from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.files.triples import assembled
@@ -82,6 +80,11 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
                 f"{sheet.name}: {sheet.label(label)} holds times; name the users' column with "
                 f"{option('user')}, and give {option('skip', names[label])}"
             )
+        if any(map(FRACTION.fullmatch, sheet.sample[label])):
+            raise InputError(
+                f"{sheet.name}: {sheet.label(label)} looks like ratings; name the users' column "
+                f"with {option('user')}, or number the rows with {option('user', False)}"
+            )
     dropped = numbered and (used[0] in sheet.index or is_running(sheet.sample[used[0]], 1))
     if not (others := [k for k in used[dropped:] if k != label]):
         raise InputError(f"{sheet.name} has no columns of items")
@@ -91,7 +94,7 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
             for c in sheet.sample[k]
             if c.casefold() not in {*MISSING_MARKS, *sheet.reading.missing}
         ]
-        wordy = len(filled) > 1 and not any(re.fullmatch(r"\W*\d[\d\W]*", cell) for cell in filled)
+        wordy = len(filled) > 1 and all(cell[0].isalpha() for cell in filled)
         if (wordy and not sheet.is_typed) or looks_like_times(filled):
             raise InputError(
                 f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "

@@ -33,7 +33,8 @@ def sheet_as_text(source: Source, reading: Reading) -> Source:
         usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
         names = [s.name for s in book.sheets_metadata if (s.typ, s.visible) == usual]
         names = names if found is None else [book.sheet_names[found]]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        sheets = [sheet for sheet in sheets if sheet.height]
         if len(sheets) > 1 or (found is None and reading.strict and reading.sheet is not None):
             advice = (
                 f"choose one with {option('sheet')}" if reading.strict else "save one by itself"

@@ -37,10 +37,10 @@ def check_output(path: FilePath | None, inputs: Iterable[FilePath | None] = ()) 
     output = _regular_file(sys.stdout if to_screen else path)
     for given in filter(None, inputs):
         source = _regular_file(sys.stdin if given == "-" else given)
-        inside = (
-            path and os.path.isdir(given) and Path(given).resolve() in Path(path).resolve().parents
-        )
-        if output and (inside or (source and os.path.samestat(output, source))):
+        folders = [] if path is None or to_screen else Path(path).resolve().parents
+        if Path(given).resolve() in folders or (
+            output and source and os.path.samestat(output, source)
+        ):
             name = "standard input" if given == "-" else os.fspath(given)
             raise InputError(f"the output would overwrite an input, {name}: choose another file")
     if path is None or to_screen or own_descriptor(path) is not None:

@@ -106,6 +106,8 @@ def test_bad_lists(saved, text, message):
     [
         'movieId,title,genres\n10,"Misérables, Les",A|B\n20,1984,A|B\n99,Other,A|B\n',
         'year,name,id\n1995,"Misérables, Les",10\n1956,1984,20\n',
+        'book_id,isbn,original_title,title\n10,1,x,"Misérables, Les"\n20,2,y,1984\n',
+        "10,1995,Misérables, Les\n20,1956,1984\n99,NULL,Up\n",
         "10|Misérables, Les|01-Jan-1995||0|1\n20|1984||x|1|0\n",
         '10::Misérables, Les::A|B\n20::1984::A|B\n99::"Great" Cats::A\n',
         "x\tNo number\n10\tMisérables, Les\n20\t1984\n30\t\n",

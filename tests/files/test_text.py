@@ -58,6 +58,8 @@ SPELLINGS = {
     "extra columns": "ann,up,4,17,a|b|c\nbob,up,-2,18,a|b|c\nann,jaws,3.5,19,a|b|c\n",
     "comments": 'user,item,rating,note\nann,up,4,"a,\nb"\nbob,up,-2\nann,jaws,3.5,12" tall\n',
     "trailing delimiters": "user,item,rating\nann,up,4,\nbob,up,-2,,\nann,jaws,3.5\n",
+    "row names of R": '"user" "item" "rating"\n"1" "ann" "up" 4\n"2" "bob" "up" -2\n'
+    '"3" "ann" "jaws" 3.5\n',
     "margin": ",ann,up,4\n,bob,up,-2\n,ann,jaws,3.5\n",
 }
 
@@ -104,6 +106,7 @@ REFUSALS = [
     ('a,b,1\n"c,d,2\ne",f,3\n', "line 2 .*stray quote"),
     ("a;b;1,234\na;c;2\n", "line 1 .*'1,234'.*--decimal"),
     ("a;b;4,5\na;c;1.234\n", "line 2 .*'1.234'.*--decimal"),
+    ("a;b;15.625\na;c;64\n", "line 1 .*'15.625'.*--decimal"),
     ("a,b,1,x;y;2\nc,d,3,x;z;4\n", "--delimiter"),
     ("a~b~1\nc~d~2\n", "--delimiter"),
     ("a,b,c,d\n1,2,3,4\n", "--user-column.*--wide"),
@@ -191,6 +194,17 @@ def test_plain_integers_of_any_size_are_integers(saved, quote, plain):
 def test_quotes_within_cells(saved):
     assert read_ratings(saved('"a";"\\"b\\"";"1"\n')).item_ids.tolist() == ['"b"']
     assert read_ratings(saved('a::"Weird" Al::1\n')).item_ids.tolist() == ['"Weird" Al']
+
+
+def test_line_breaks_in_quotes_wherever_the_file_is_cut(saved):
+    rows = "".join(f'u,{k},3,"say \\"hi\\"\nu,x,1,\n{"é" * k}"\n' for k in range(20))
+    assert read_ratings(saved("user,item,rating,note\n" + rows)).shape == (1, 20)
+    with pytest.raises(InputError, match=r"line 62 \('u,z,bad'\)"):
+        read_ratings(saved(f"user,item,rating,note\n{rows}u,z,bad\n"))
+
+
+def test_a_no_break_space_splits_no_id(saved):
+    assert read_ratings(saved("A\xa0B,a,1\nA B,b,2\n")).user_ids.tolist() == ["A B"]
 
 
 def test_two_spellings_of_an_accent_are_one_id(saved):

@@ -23,6 +23,8 @@ def check(ratings, items=("pie", "tart")):
         "Judge;pie;tart\r\nann;4,0;NA\r\nbob;0;3,5\r\n",
         "tart\tpie\tjudge\n\t4\tann\n3.5\t0\tbob\n",
         "judge pie tart \nann   4   - \nbob   0   3.5\ncy\n",
+        ",name,pie,tart\n0,ann,4,\n1,bob,0,3.5\n",
+        '"pie" "tart"\n"ann" 4 NA\n"bob" 0 3.5E0\n',
         "name,pie,flan,tart,\nann,4,,-,\ncy,,,,\nbob,0,,3.5,\n",
     ],
 )
@@ -46,7 +48,8 @@ def test_the_user_column_can_be_chosen(saved):
         (TABLE + "cy,1,good\n", "line 4 .*'good'"),
         (TABLE + ",1,2\n", "line 4 .*user id is missing"),
         (TABLE + "cy,1,2,3\n", "line 4 .*4 cells"),
-        (TABLE + "ann,1,2\n", "--duplicates"),
+        (TABLE + "ann,1,2\n", "--user-column none.*--duplicates"),
+        ("pie,tart\n4.5,3\n2,1\n", "looks like ratings"),
         (TABLE + "Total,4,3.5\n", "line 4 .*totals"),
         ("judge,pie,Average\nann,4,4\n", "column 'Average'"),
         ("judge,pie,,tart\nann,1,2,3\n", "column 3 .*no name"),

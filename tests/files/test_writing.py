@@ -38,6 +38,11 @@ def test_the_suffix_chooses_the_format(tmp_path):
     assert text == 'user\tscore\né\t-0.1\n"a,b"\t\n'
 
 
+def test_whole_numbers_keep_their_point(tmp_path):
+    write_tables([Table({"a": np.array([4, 1e20, 0.5]), "b": np.arange(3) > 1})], tmp_path / "o")
+    assert (tmp_path / "o").read_text() == "a,b\n4.0,false\n1e+20,false\n0.5,true\n"
+
+
 def test_an_empty_table_has_its_header(tmp_path):
     write_tables([Table({name: TABLE[name][:0] for name in TABLE.columns})], tmp_path / "out")
     assert rows(tmp_path / "out") == [["user", "score"]]
