@@ -141,7 +141,9 @@ def sources_at(path: FilePath, encoding: str | None) -> list[Source]:
         if not files:
             raise InputError(f"the folder {name} holds no table")
         files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-        return [sources_at(file, encoding)[0] for file in files]
+        return [
+            sources_at(os.path.join(name, file.relative_to(path)), encoding)[0] for file in files
+        ]
     elif os.path.isfile(path):
         require_memory(_COPIES * os.path.getsize(path), f"reading {name}")
     else:
