@@ -1,5 +1,6 @@
 """Keeping a fork safe. The child inherits every lock as it was, but no thread to release it."""
 
+import logging  # noqa: F401  (first, so that a fork takes its lock only after our wait)
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 _OURS = "consistent_core", "consistent_bindings"
 # These hold locks that we can neither take nor renew: of a module, of the loader and of LLVM.
 _LOCKING = "importlib._bootstrap", "threadpoolctl", "llvmlite.binding"
-_PAUSE = 0.005  # seconds
+_PAUSE, _PATIENCE = 0.005, 30  # seconds; an import may itself be waiting for the forking thread
 
 _awaited: list[Any] = []
 _held = threading.local()
@@ -30,14 +31,14 @@ def in_forked_child(renew: Callable[[], None]) -> None:
 
 
 def _take_locks() -> None:
-    _held.locks = []
+    _held.locks, deadline = [], time.monotonic() + _PATIENCE
     while True:
         for lock in _awaited:
             lock.acquire()
             _held.locks.append(lock)
         frames = sys._current_frames()
         del frames[threading.get_ident()]
-        if not any(map(_is_locking_for_us, frames.values())):
+        if time.monotonic() > deadline or not any(map(_is_locking_for_us, frames.values())):
             return
         _release_locks()  # an import may need them to finish
         time.sleep(_PAUSE)

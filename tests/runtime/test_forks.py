@@ -42,6 +42,15 @@ open("slow.py", "w").write("import __main__; __main__.linger(); value = 1")
 sys.path.insert(0, ".")
 fork_during(lambda: LazyTable({"name": "slow:value"})["name"])
 """,
+    "importing the package": """
+class Slow:
+    def find_spec(name, *_):
+        if name == "consistent_core.api":
+            linger()
+import logging
+sys.meta_path.insert(0, Slow)
+fork_during(lambda: cc.SVD)
+""",
     "in a cached property": """
 from consistent_core.data.statistics import TrainingStatistics
 class Slow:
