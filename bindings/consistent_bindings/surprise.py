@@ -181,6 +181,10 @@ class SurpriseModel(Model[surprise.AlgoBase]):
         if check_count("seed", self.seed, least=0) >= 2**32:
             raise InputError(f"seed must be below 2**32, not {self.seed}")
 
+    @property
+    def is_callers_own(self) -> bool:
+        return True
+
     def learn(self, training: TrainingStatistics) -> surprise.AlgoBase:
         ratings = training.ratings
         algo, name = copy.deepcopy(self.algo), type(self.algo).__name__
