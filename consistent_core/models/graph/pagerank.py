@@ -116,8 +116,8 @@ class WalkScorer(Scorer["PageRank", IgnoredNodes]):
 
 
 def _is_quicker_back(users: int, items: int) -> bool:
-    """Whether to walk from the items, which takes a little longer for each."""
-    return users > 1.2 * items + 4 * LANES
+    """Whether to walk from the items, which takes longer for each."""
+    return users > 1.5 * items + 4 * LANES
 
 
 @dataclass(eq=False)
@@ -131,8 +131,8 @@ class PageRank(Model[IgnoredNodes]):
     over its degree to the power `popularity_discount`. A folded-in user's edges lead one way,
     into the graph, and include those that `user_graph` has for their id.
 
-    A call walks from each user or from each item that it asks about, whichever are fewer. Sixteen
-    walks take O(log(1 / tol) / sqrt(restart)) passes over the ratings.
+    A call walks from each user that it asks about, or from each item if those are far fewer.
+    Sixteen walks take O(log(1 / tol) / sqrt(restart)) passes over the ratings.
     See Haveliwala, "Topic-sensitive PageRank" (2002).
 
     Parameters
@@ -220,12 +220,13 @@ class _Graph:
     def back_to(self, ratings: Ratings, rows: Array) -> Visit:
         """A function from items to the same visits as [row, item], by walks from the items."""
         lanes, nodes, starts = self._first_steps(ratings, rows)
-        order, dtype = lanes.argsort(kind="stable"), self._walk.dtype
+        # All of such a walk starts on one node, where float32 would lose the many small returns.
+        order, dtype = lanes.argsort(kind="stable"), np.float64
         indptr = pointers(np.bincount(lanes, minlength=rows.size))
-        first_steps = indptr, nodes[order].astype(np.uint32), starts[order].astype(dtype)
+        first_steps = indptr, nodes[order].astype(np.uint32), starts[order]
 
         def visit(items: Array) -> Array:
-            reached = self._walk.visits(np.arange(items.size), items, np.ones(items.size))
+            reached = self._walk.visits(np.arange(items.size), items, np.ones(items.size), dtype)
             visits = aligned_zeros((rows.size, LANES), dtype)
             add_times(*first_steps, reached, visits)
             return visits

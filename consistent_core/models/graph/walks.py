@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import DTypeLike
 
 from consistent_core.data.assembly import transpose
 from consistent_core.data.blocks import Block, LocalBlocks
@@ -32,13 +33,15 @@ class Walk(ABC):
         self.degrees, self.inverse_roots = degrees, _inverse_roots(degrees)
         self.dtype = np.float32 if tol * restart >= _FLOAT32_ERROR else np.float64
 
-    def visits(self, lanes: Array, nodes: Array, starts: Array) -> Array:
+    def visits(
+        self, lanes: Array, nodes: Array, starts: Array, dtype: DTypeLike | None = None
+    ) -> Array:
         """Expected visits over the root of the degree, as [node, lane], for LANES walks.
 
         The walk in each of `lanes` begins at the matching node. `starts` has the probability of
         that over the root of the node's degree. The map from starts to visits is symmetric.
         """
-        panel = aligned_zeros((self.degrees.size, LANES), self.dtype)
+        panel = aligned_zeros((self.degrees.size, LANES), dtype or self.dtype)
         panel[nodes, lanes] = starts
         return self._solve(panel)
 
@@ -77,7 +80,7 @@ class AlternatingWalk(Walk):
         if not self._users:
             return self._resolvent.solve(self._add_product, panel)
         # (I - c B'B)^-1 = I + c B' (I - c BB')^-1 B
-        users = aligned_zeros((self._users, LANES), self.dtype)
+        users = aligned_zeros((self._users, LANES), panel.dtype)
         products.add_transposed_times(*self._matrix, panel, users)
         users = self._outer_weight * self._resolvent.solve(self._add_product, users)
         add_times(*self._matrix, users, panel)

@@ -93,10 +93,8 @@ class ClusteredKNN(UserNeighbours[Clusters]):
 
     Parameters
     ----------
-    k : int, default=40
-        Neighbours for each prediction.
-    damping : float, default=0.5
-        The weight of the item's shrunk mean. 0 gives the neighbours' plain weighted mean.
+    k, damping : default=40 and 0.5
+        As in `UserKNN`.
     rank : int, default=16
         Dimensions of the embedding.
     cluster_size : int, default=500
