@@ -81,9 +81,10 @@ def ratings_in(
 
 
 def note_twins(ratings: Ratings) -> None:
-    for ids in ratings.users, ratings.items:
-        twins = len(ids) - len(set(map(str.casefold, ids.values))) if ids.are_text else 0
-        note_count(twins, f"{ids.axis} ids that differ from another only in case, and stay apart")
+    for ids in filter(lambda ids: ids.are_text, (ratings.users, ratings.items)):
+        plain = {text.casefold().strip().removesuffix(".0") for text in ids.values}
+        text = f"{ids.axis} ids that differ only in case, padding or a final .0, and stay apart"
+        note_count(len(ids) - len(plain), text)
 
 
 def say_loaded(path: str, ratings: Ratings) -> None:

@@ -17,6 +17,8 @@ from consistent_core.runtime.arrays import Array
 Complaint = Callable[[int, str], InputError]
 """Makes the error for a problem in a row."""
 
+TRUTHS = {"true": 1.0, "false": 0.0}
+
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 _SWALLOWED_ROW = re.compile(r"([,;\t|]|::).*\1.*\n")
 _GROUPED = {
@@ -109,7 +111,7 @@ def as_numbers(
         row = int(np.argmax(np.abs(numbers) > LARGEST_RATING))
         text = column.texts[column.codes[row]] if isinstance(column, Coded) else ""
         problem = f"{shortened(text)} is not" if text else "is missing or is not"
-        problem += f" a finite number; {option('missing', text[:40])} leaves such cells out"
+        problem += f" a finite number; if it means no rating, give {option('missing', text[:40])}"
         if np.isfinite(numbers[row]):
             problem = f"is beyond the limit of {LARGEST_RATING:g}"
         elif re.search(r"^(?!#).*[\d\u2605]", text):  # a number in disguise must not be dropped
@@ -150,4 +152,4 @@ def _number(text: str, mark: str, either: bool) -> float:
             text = text.replace(other, "")
         elif not either:
             return np.nan
-    return float(text.replace(",", ".")) if is_number(text) else np.nan
+    return float(text.replace(",", ".")) if is_number(text) else TRUTHS.get(text.lower(), np.nan)

@@ -200,16 +200,15 @@ def _may_have_blank_row(columns: list[Any]) -> bool:
 
 def _narrowed(cells: Any, kind: str) -> Any:
     """The cells in the smallest type that is exact, if they are numbers written plainly."""
+    # Arrow's casts put the result in its own pool, which can give the memory back.
     if cells.type == "double":
-        with np.errstate(over="ignore"):
-            singles = (doubles := to_numbers(cells)).astype(np.float32)
-        return from_numbers(singles) if (singles == doubles).all() else cells
+        singles = cells.cast("float32", safe=False)
+        return singles if (to_numbers(singles) == to_numbers(cells)).all() else cells
     numbers = np.empty(len(cells), np.int64)
     if kind == "text" or (largest := plain_integers(*text_buffers(cells), numbers)) < 0:
         return cells
-    return from_numbers(
-        numbers.astype("u2" if largest < 2**16 else "i4" if largest < 2**31 else "i8")
-    )
+    smallest = "uint16" if largest < 2**16 else "int32" if largest < 2**31 else "int64"
+    return from_numbers(numbers).cast(smallest, safe=False)
 
 
 def _compact(parts: list[Any]) -> None:

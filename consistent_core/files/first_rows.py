@@ -13,6 +13,7 @@ from consistent_core.files.options import option
 from consistent_core.files.rows import MISSING_MARKS, Row, is_number, split_rows
 
 _DIGIT, _LARGE, _YEAR = re.compile(r"\d"), re.compile(r"\d{3}"), re.compile(r"(19|20)\d\d")
+_LIST = re.compile(r"[^\s,;|]+([,;|] ?[^\s,;|]+)+|\d+( \d+)+")
 _DAMAGED_NUMBER = re.compile(r"^\W*\d|^#|^-?inf$|^\*+$|\u2605")
 
 
@@ -21,9 +22,13 @@ def check_is_table(name: str, layout: Layout) -> None:
     rows, (width, even) = layout.body, usual_width(layout.body)
     uneven = len({len(row.filled) for row in rows}) > 2 and even < 0.6 * len(rows)
     lists = uneven and not layout.header and any(len(row.cells) > max(width, 4) for row in rows)
+    if 2 < len(rows) == len({row.cells[0] for row in rows}):  # a row for each user
+        packed = width == 2 and 2 * sum(bool(_LIST.fullmatch(r.cell(1))) for r in rows) > len(rows)
+        spread = all(len(set(filter(str.isdecimal, r.cells[1:]))) == width - 1 for r in rows)
+        lists = lists or packed or (spread and width > 6 and not layout.header)
     blocks = [row for row in layout.titles + rows if re.fullmatch(r"\w*\d:", row.text.strip())]
     if blocks or lists:
-        problem = f"{blocks[0]} heads a block" if blocks else "its rows differ in length"
+        problem = f"{blocks[0]} heads a block" if blocks else "its rows seem to be lists of items"
         raise InputError(
             f"{name} is not a table with a rating on each row: {problem}; rewrite it with a user, "
             "an item and perhaps a rating on every line"

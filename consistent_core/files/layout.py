@@ -176,4 +176,4 @@ def _labels_rows(header: Row, body: list[Row]) -> bool:
     labels = [row.cells[0] for row in body]
     quoted = len(set(labels)) == len(labels) and all(r.text[0] == '"' for r in [header, *body])
     longer = all(len(row.cells) == len(header.cells) + 1 for row in body)
-    return longer and any(row.cells[-1] for row in body) and (quoted or is_running(labels))
+    return longer and any(row.cells[-1] for row in body) and (quoted or is_running(labels, 10))

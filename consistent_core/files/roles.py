@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from consistent_core.data.columns import ROLES, find_roles, name_words, roles_by_name
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
+from consistent_core.files.cells import TRUTHS
 from consistent_core.files.dates import looks_like_times
 from consistent_core.files.matching import are_known
 from consistent_core.files.options import Choice, option
@@ -130,13 +131,9 @@ def _check_guesses(sheet: Sheet, found: dict[str, int], guessed: set[str]) -> No
         use, keep = option("time", found["rating"]), option("rating", found["rating"])
         advice = f"if the rows are events, give {use} or {option('rating', False)}; if not, {keep}"
         raise doubt("rating", f"looks like times; {advice}")
-    marks = {*MISSING_MARKS, *sheet.reading.missing}
+    marks = {*MISSING_MARKS, *TRUTHS, *sheet.reading.missing}
     words = [cell for cell in rating or () if cell[0].isalpha() and cell.casefold() not in marks]
-    if (
-        rating
-        and len(words) == len(rating) > 1
-        and not set(words) <= {"true", "false", "True", "False"}
-    ):
+    if rating and len(words) == len(rating) > 1:
         raise doubt(
             "rating",
             f"holds text, such as {words[0][:40]!r}: name the column of numbers with "

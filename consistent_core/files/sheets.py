@@ -92,10 +92,13 @@ class Sheet(ABC):
                 raise InputError(f"{label} of {self.name} holds neither numbers nor text") from None
             if self.is_typed or not isinstance(column, Coded):
                 return column
-            texts = [text if text in self.quoted_spaces else text.strip() for text in column.texts]
+            kept = self.quoted_spaces  # a byte-order mark is left where files were joined
+            texts = [t if t in kept else t.removeprefix("\ufeff").strip() for t in column.texts]
             return column if texts == column.texts else column.renamed(texts)
 
-        return run_tasks(gather, range(len(chunks)))
+        columns = run_tasks(gather, range(len(chunks)))
+        pa.default_memory_pool().release_unused()  # or it stays beside the matrix
+        return columns
 
     @cached_property
     def used(self) -> list[int]:

@@ -248,6 +248,8 @@ def _layout(
     rows = splits[delimiter]
     if not reading.delimiter and sum(map(fits, splits[WHOLE_LINE])) >= max(1, sum(map(fits, rows))):
         delimiter, rows = WHOLE_LINE, splits[WHOLE_LINE]
+    if rows[1:] and not rows[0].cells[0] and is_running([row.cells[0] for row in rows[1:]], 1):
+        return Layout(delimiter, [], rows[0], rows[1:])  # as pandas saves a frame with its index
     layout = find_layout(rows, delimiter, is_header, is_data)
     if not layout.body:
         raise InputError(f"{source.name} has no rows of data")

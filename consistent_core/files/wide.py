@@ -12,7 +12,7 @@ from consistent_core.data.columns import (
 from consistent_core.data.ratings import Ratings, RepeatedPairError
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
-from consistent_core.files.cells import as_numbers
+from consistent_core.files.cells import TRUTHS, as_numbers
 from consistent_core.files.dates import looks_like_times
 from consistent_core.files.layout import HEADER_ADVICE
 from consistent_core.files.options import Choice, option
@@ -94,7 +94,7 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
             for c in sheet.sample[k]
             if c.casefold() not in {*MISSING_MARKS, *sheet.reading.missing}
         ]
-        wordy = len(filled) > 1 and all(cell[0].isalpha() for cell in filled)
+        wordy = len(filled) > 1 and all(c[0].isalpha() and c.lower() not in TRUTHS for c in filled)
         if (wordy and not sheet.is_typed) or looks_like_times(filled):
             raise InputError(
                 f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "

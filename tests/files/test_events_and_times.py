@@ -33,6 +33,10 @@ def test_events_are_counted(saved, text, options):
     assert columns(events) == [["ann", "bob"], ["up", "up"], [2, 1]]
 
 
+def test_likes_may_be_true_and_false(saved):
+    assert columns(read_ratings(saved("user,item,liked\n1,2,TRUE\n1,3,false\n")))[2] == [1, 0]
+
+
 def test_a_title_with_a_number_is_no_rating(saved):
     events = read_ratings(saved("u1,Toy Story 2\nu2,Rocky 3\nu2,The Last of Us 2\n"))
     assert events.item_ids.tolist() == ["Rocky 3", "The Last of Us 2", "Toy Story 2"]
@@ -51,6 +55,8 @@ def test_a_title_with_a_number_is_no_rating(saved):
         ("0,1,2\n7,1,4\n7,2,5\n", "line 1 .*--header"),
         ("3,4,5,99,1\n2,99,3,99,2\n", "--wide"),
         ("0 4 6 14 17\n1 5 6\n2 11 13 18 22 23\n3 2 9 18\n", "not a table"),
+        ("user\titems\nu1\ta,b,c\nu2\ta\nu3\t[4, 5]\n", "not a table"),
+        ("7 1 2 3 4 5 6\n9 2 4 6 8 1 3\n4 9 8 7 6 5 4\n", "not a table"),
         ("1:\n7,2,2005-02-11\n8,3,2005-03-11\n", "not a table"),
     ],
 )

@@ -60,6 +60,7 @@ SPELLINGS = {
     "trailing delimiters": "user,item,rating\nann,up,4,\nbob,up,-2,,\nann,jaws,3.5\n",
     "row names of R": '"user" "item" "rating"\n"1" "ann" "up" 4\n"2" "bob" "up" -2\n'
     '"3" "ann" "jaws" 3.5\n',
+    "joined files": "\ufeff" + ROWS.replace("bob", "\ufeffbob"),
     "margin": ",ann,up,4\n,bob,up,-2\n,ann,jaws,3.5\n",
 }
 
