@@ -110,7 +110,8 @@ def serial_blas() -> Iterator[None]:
     shared = _shared
     with shared.lock:
         if shared.blas_holders == 0:
-            shared.blas_limit = _blas().limit(limits=1)
+            shared.blas_threads = [library.num_threads for library in _blas()]
+            _set_blas_threads([1] * len(shared.blas_threads))
         shared.blas_holders += 1
     try:
         yield
@@ -118,15 +119,24 @@ def serial_blas() -> Iterator[None]:
         with shared.lock:
             shared.blas_holders -= 1
             if shared.blas_holders == 0:
-                shared.blas_limit.restore_original_limits()
+                _set_blas_threads(shared.blas_threads)
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        # Recent threadpoolctl ignores every thread but the one that last set OpenBLAS's count.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(count)
+        release(force=False)
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Pool:
@@ -167,7 +177,7 @@ class _ProcessState:
         self.pool = _Pool()
         self.lock = threading.Lock()
         self.blas_holders = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[int] = []
 
 
 def _start_afresh() -> None:
@@ -176,7 +186,7 @@ def _start_afresh() -> None:
     inherited, _shared = _shared, _ProcessState()
     _cpu_quota.cache_clear()
     if inherited.blas_holders:
-        inherited.blas_limit.restore_original_limits()
+        _set_blas_threads(inherited.blas_threads)
 
 
 _shared = _ProcessState()

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import consistent_core as cc
-from consistent_core.runtime.threads import run_tasks
+from consistent_core.runtime.threads import run_tasks, serial_blas
 from samples import stars
 
 
@@ -36,6 +36,18 @@ def test_concurrent_callers_agree_and_leave_blas_as_it_was(threads):
     with ThreadPoolExecutor(6) as pool:
         assert_array_equal(list(pool.map(lists, range(6))), expected)
     assert threadpool_info() == before
+
+
+def test_any_thread_can_hold_blas_to_one_thread():
+    @serial_blas()
+    def counts():
+        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+    counts()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = threadpool_info()
+        assert pool.submit(counts).result() <= {1}
+        assert threadpool_info() == before
 
 
 def test_threads_can_serve_new_users_from_one_model():

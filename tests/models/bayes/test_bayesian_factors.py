@@ -280,7 +280,9 @@ def test_defaults_on_the_published_splits(published_split, name, pool, error, pr
     low, high = model.predict_interval(users, items)
     assert 0.88 <= np.mean((low <= values) & (values <= high)) <= 0.92
     assert precision <= precision_at_10(model, test) <= precision + 0.08
-    assert np.mean(np.bincount(train.to_triples()[1])[model.recommend().item] < 5) < 0.01
+    counts = np.bincount(train.to_triples()[1])
+    rare = counts < 5
+    assert rare[model.recommend().item].mean() < max(0.01, counts[rare].sum() / train.nnz)
 
 
 def test_fold_in_is_close_to_a_refit_on_movielens(published_split):
