@@ -13,7 +13,8 @@ from consistent_bindings import array_checks as checks
 from consistent_core.canonical import form as forms
 from consistent_core.data.assembly import sort_and_merge
 from consistent_core.data.blocks import LocalBlocks, pointers, rows_ascend
-from consistent_core.data.ratings import Ratings, check_values, position_ids
+from consistent_core.data.checks import check_values, position_ids
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError, InputTypeError, check_count
 from consistent_core.kernels.products import pair_products
 from consistent_core.kernels.restoring import AFFINE, SHIFT, UNIT, Scales, restore_pairs

@@ -14,8 +14,9 @@ import numpy as np
 
 from consistent_bindings.extras import needs_extra
 from consistent_bindings.settings import with_settings
+from consistent_core.data.checks import DUPLICATE_RULES
 from consistent_core.data.ids import factorize
-from consistent_core.data.ratings import DUPLICATE_RULES, Ratings
+from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError, InputTypeError, check_choice, check_count
 from consistent_core.models.base import Model, require_ratings, unfitted_copy

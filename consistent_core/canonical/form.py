@@ -9,7 +9,8 @@ import numpy as np
 from consistent_core.canonical.kind import Kind, Solve, kind_named
 from consistent_core.canonical.solver import remove_offsets, solve_offsets
 from consistent_core.data.blocks import Blocks
-from consistent_core.data.ratings import Canonical, Ratings, as_numbers, as_ratings
+from consistent_core.data.conversion import as_numbers
+from consistent_core.data.ratings import Canonical, Ratings, as_ratings
 from consistent_core.errors import InputError, check_number
 from consistent_core.kernels.restoring import AFFINE, Scales, restore_pairs, restored
 from consistent_core.runtime.arrays import Array

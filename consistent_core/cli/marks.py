@@ -10,6 +10,7 @@ import numpy as np
 from consistent_core.cli.files import note_twins, table_in
 from consistent_core.cli.messages import summary
 from consistent_core.cli.options.scores import listed_names
+from consistent_core.data.checks import RepeatedPairError
 from consistent_core.data.columns import (
     ROLES,
     is_label_name,
@@ -18,7 +19,7 @@ from consistent_core.data.columns import (
     roles_by_name,
 )
 from consistent_core.data.ids import Ids
-from consistent_core.data.ratings import Ratings, RepeatedPairError
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
 from consistent_core.files.cells import read_columns

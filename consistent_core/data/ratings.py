@@ -11,8 +11,6 @@ import scipy.sparse
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge, transpose
 from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
-from consistent_core.data.checks import DUPLICATE_RULES as DUPLICATE_RULES
-from consistent_core.data.checks import LARGEST_RATING as LARGEST_RATING
 from consistent_core.data.checks import (
     LONGEST_AXIS,
     RepeatedPairError,
@@ -24,7 +22,6 @@ from consistent_core.data.checks import (
     require_same_length,
     require_some,
 )
-from consistent_core.data.checks import check_shape as check_shape
 from consistent_core.data.conversion import as_numbers, as_table
 from consistent_core.data.ids import Ids
 from consistent_core.data.layouts import checked_table, rating_columns, refuse_padding

@@ -8,8 +8,10 @@ import scipy.sparse
 
 from consistent_core.data import frames
 from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.checks import LARGEST_RATING, checked_pattern
+from consistent_core.data.conversion import as_numbers
 from consistent_core.data.ids import Ids, factorize, id_array
-from consistent_core.data.ratings import LARGEST_RATING, Ratings, as_numbers, checked_pattern
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.runtime.arrays import Array
 

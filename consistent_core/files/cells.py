@@ -6,8 +6,8 @@ from unicodedata import normalize
 
 import numpy as np
 
+from consistent_core.data.checks import LARGEST_RATING
 from consistent_core.data.ids import Ids, factorize, sort_codes
-from consistent_core.data.ratings import LARGEST_RATING
 from consistent_core.errors import InputError
 from consistent_core.files.options import Reading, option
 from consistent_core.files.rows import MISSING_MARKS, is_number, shortened

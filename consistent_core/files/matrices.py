@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from consistent_core.data.ratings import check_shape
+from consistent_core.data.checks import check_shape
 from consistent_core.errors import InputError
 from consistent_core.files.options import Reading
 from consistent_core.files.rows import shortened

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from consistent_core.data.checks import duplicate_rule
 from consistent_core.data.ids import factorize
-from consistent_core.data.ratings import Ratings, duplicate_rule
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.files.accounts import Account
 from consistent_core.files.cells import as_numbers

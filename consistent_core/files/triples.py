@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from consistent_core.data.checks import RepeatedPairError
 from consistent_core.data.columns import is_time_name, roles_by_name
 from consistent_core.data.ids import Ids
-from consistent_core.data.ratings import Ratings, RepeatedPairError
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
 from consistent_core.files.cells import as_ids, as_numbers

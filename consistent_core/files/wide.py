@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consistent_core.data.checks import RepeatedPairError
 from consistent_core.data.columns import (
     is_index_name,
     is_label_name,
@@ -9,7 +10,7 @@ from consistent_core.data.columns import (
     plain_name,
     roles_by_name,
 )
-from consistent_core.data.ratings import Ratings, RepeatedPairError
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
 from consistent_core.files.cells import TRUTHS, as_numbers

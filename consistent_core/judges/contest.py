@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from consistent_core.data import frames
+from consistent_core.data.checks import RepeatedPairError
 from consistent_core.data.columns import ROLES
+from consistent_core.data.conversion import as_numbers
 from consistent_core.data.ids import Ids
-from consistent_core.data.ratings import Ratings, RepeatedPairError, as_numbers, as_ratings
+from consistent_core.data.ratings import Ratings, as_ratings
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.judges.roles import contest_roles, criterion_column
 from consistent_core.runtime.arrays import Array

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from consistent_core.data.blocks import LocalBlocks
-from consistent_core.data.ratings import Ratings, check_shape, checked_pattern
+from consistent_core.data.checks import check_shape, checked_pattern
+from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError, InputTypeError, check_count, check_number
 from consistent_core.kernels.lanes import LANES
 from consistent_core.linalg.lanczos import basis_size, leading_eigenpairs

@@ -9,9 +9,10 @@ from consistent_core.canonical.forms import KINDS
 from consistent_core.canonical.kind import kind_named
 from consistent_core.canonical.tensors.coordinates import Levels, checked_terms, coordinate_columns
 from consistent_core.canonical.tensors.solver import Term, solve_terms
+from consistent_core.data.checks import LONGEST_AXIS, check_values
+from consistent_core.data.conversion import as_numbers
 from consistent_core.data.frames import factorize_column
 from consistent_core.data.ids import Ids, id_array
-from consistent_core.data.ratings import LONGEST_AXIS, as_numbers, check_values
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, UnknownIdError, check_choice, check_number
 from consistent_core.runtime.arrays import Array

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from consistent_core.data.assembly import group_by_row
 from consistent_core.data.blocks import LocalBlocks
-from consistent_core.data.ratings import checked_pattern
+from consistent_core.data.checks import checked_pattern
 from consistent_core.kernels.transitions import count_transitions
 from consistent_core.linalg.subspace import leading_subspace
 from consistent_core.lists.histories import Histories

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from consistent_core.data.assembly import transpose
 from consistent_core.data.blocks import Block, LocalBlocks
-from consistent_core.data.ratings import checked_pattern
+from consistent_core.data.checks import checked_pattern
 from consistent_core.kernels import products
 from consistent_core.kernels.lanes import LANES
 from consistent_core.kernels.walks import add_times
