@@ -13,6 +13,7 @@ class Shape:
     user_skew: float = 1.0
     item_skew: float = 1.4
     window: int | None = None  # if set, each user rates within this many items of one spot
+    singles: float = 0.0  # the share of the items that have one rating
 
 
 SHAPES = {
@@ -23,7 +24,8 @@ SHAPES = {
     "100m": Shape(480_000, 18_000, 100_000_000, 1.1, 1.6),
     "tail": Shape(1_400_000, 330_000, 5_000_000, 1.0, 1.6),
     "band": Shape(200_000, 50_000, 1_400_000, 0.5, window=20),
-    "wide": Shape(3_000, 200_000, 2_000_000),
+    "wide": Shape(22_000, 300_000, 900_000, 1.2, 1.0, singles=0.7),
+    "few-users": Shape(3_000, 200_000, 2_000_000),
     "dense": Shape(25_000, 100, 1_800_000, 0.3, 0.4),
     "lists": Shape(35_000, 10_000, 2_000_000),
     "25k-users": Shape(25_000, 5_000, 1_000_000),
@@ -43,14 +45,16 @@ def draw(name, seed):
 
 def _distinct_cells(shape, rng):
     user_share = _shares(shape.users, shape.user_skew, rng)
-    item_share = _shares(shape.items, shape.item_skew, rng)
+    singles = int(shape.singles * shape.items)
+    item_share = _shares(shape.items - singles, shape.item_skew, rng)
     spots, item_names = rng.integers(shape.items, size=shape.users), rng.permutation(shape.items)
     cells = np.empty(0, np.int64)
-    while cells.size < shape.ratings:
-        count = int(1.3 * (shape.ratings - cells.size)) + shape.ratings // 10
+    wanted = shape.ratings - singles
+    while cells.size < wanted:
+        count = int(1.3 * (wanted - cells.size)) + wanted // 10
         users = np.repeat(np.arange(shape.users), rng.multinomial(count, user_share))
         if shape.window is None:
-            items = np.repeat(np.arange(shape.items), rng.multinomial(count, item_share))
+            items = np.repeat(np.arange(item_share.size), rng.multinomial(count, item_share))
             rng.shuffle(items)
         else:
             near = spots[users] + rng.integers(-shape.window, shape.window + 1, count)
@@ -59,7 +63,14 @@ def _distinct_cells(shape, rng):
         cells.sort()
         cells = cells[np.append(True, cells[1:] != cells[:-1])]
     rng.shuffle(cells)
-    return cells[: shape.ratings]
+    if not singles:
+        return cells[:wanted]
+    # As in real reviews, the items that nobody else has rated belong mostly to a few users.
+    collectors = user_share * _shares(shape.users, shape.user_skew, rng)
+    owners = rng.choice(shape.users, singles, p=collectors / collectors.sum())
+    lone = owners * shape.items + np.arange(item_share.size, shape.items)
+    users, items = np.divmod(rng.permutation(np.append(cells[:wanted], lone)), shape.items)
+    return users * shape.items + item_names[items]
 
 
 def _shares(count, skew, rng):

@@ -57,7 +57,7 @@ def canonical_form(data):
     )
 
 
-@case("svd", ["small", "1m", "20m", "wide", "dense"])
+@case("svd", ["small", "1m", "20m", "few-users", "dense"])
 def singular_values(data, rank=32):
     matrix = cc.canonicalize(data.ratings).ratings.to_sparse()
     exact = cc.truncated_svd(matrix, rank, tol=1e-10, seed=1)[1]

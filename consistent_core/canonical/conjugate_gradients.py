@@ -15,8 +15,9 @@ Operator = Callable[[Array], Array]
 
 MOST_STEPS = 10_000
 ROUNDING = 1e-14  # relative to the data: no residual can be trusted below this
-_WINDOW = 6  # steps over which the rate of convergence is measured
-_PATIENCE = 120  # steps that cost about as much as building and using a stronger preconditioner
+_EASY_STEPS = 4  # the first steps gain much on any pattern
+_FEWEST_STEPS = 12  # before the rate of convergence can be measured
+_PATIENCE = 130  # steps that cost about as much as building and using a stronger preconditioner
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class NormalEquations:
     weights: Array  # positive: what turns each unknown's residual into a mean
     squares: float  # the least-squares objective at x = 0
     observations: int
+    scale: float  # the size of the values that were summed, which sets their rounding
 
 
 def conjugate_gradients(
@@ -51,7 +53,7 @@ def _iterate(
     system: NormalEquations, tol: float, stronger: Callable[[], Operator] | None
 ) -> tuple[Array, float]:
     x, residual, left = np.zeros_like(system.rhs), system.rhs.copy(), system.squares
-    floor = ROUNDING * math.sqrt(system.squares / system.observations)
+    floor = ROUNDING * system.scale
     inverse_weights, direction = 1 / system.weights, np.zeros_like(x)
     precondition: Operator | None = None
     errors: list[float] = []
@@ -59,12 +61,15 @@ def _iterate(
     for step in range(MOST_STEPS):
         means = residual * inverse_weights
         size = math.sqrt(max(left, 0) / system.observations)
-        error, target = max(means.max(), -means.min()), max(tol * size, floor, rounding_of(x))
+        error, target = (
+            max(means.max(initial=0), -means.min(initial=0)),
+            max(tol * size, floor, rounding_of(x)),
+        )
         if error <= target:
             return x, size
         report("canonical form", step)
         errors.append(error)
-        if stronger and not precondition and _steps_to_go(errors, target) > _PATIENCE:
+        if stronger and not precondition and _is_slow(errors, target):
             precondition, previous = stronger(), math.inf
         improved = precondition(residual) if precondition else means
         progress = float(residual @ improved)
@@ -86,8 +91,10 @@ def _iterate(
     )
 
 
-def _steps_to_go(errors: list[float], target: float) -> float:
-    if len(errors) <= 2 * _WINDOW:
-        return 0
-    gain = math.log(min(errors[:-_WINDOW]) / min(errors)) / _WINDOW
-    return math.log(min(errors) / target) / gain if gain > 0 else math.inf
+def _is_slow(errors: list[float], target: float) -> bool:
+    """Judged by the rate over the whole run, since one slow direction makes a brief plateau."""
+    if len(errors) <= _FEWEST_STEPS:
+        return False
+    rate = math.log(min(errors[:_EASY_STEPS]) / min(errors)) / (len(errors) - _EASY_STEPS)
+    # Steps already spent count too, or a stall near the target would be sat out.
+    return math.log(min(errors) / target) > rate * (_PATIENCE - len(errors) / 2)

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse
 
 from consistent_core.canonical.conjugate_gradients import Operator
+from consistent_core.canonical.laplacian import Laplacian
 from consistent_core.canonical.links import item_components
-from consistent_core.data.blocks import Blocks
+from consistent_core.data.blocks import Blocks, ByRow
 from consistent_core.kernels.elimination import (
     eliminate_nodes,
     eliminate_rows,
@@ -17,38 +18,56 @@ from consistent_core.kernels.elimination import (
 from consistent_core.runtime.arrays import Array
 
 _FEW_LEAVES = 0.01  # a share of the items that does not repay renumbering the graph
+_SMALL_CLIQUE = 3
 
 
-def approximate_inverse(pattern: Blocks, shrinkage: float) -> Operator:
-    """An operator close to the inverse of S, in time and memory nearly linear in the ratings.
-
-    S is a graph Laplacian; shrinkage is an edge from every item to one more node, held at 0.
-    """
-    width = pattern.shape[1]
-    jitter = np.random.default_rng(0).uniform(1, 2, width)
-    order = np.argsort(
-        pattern.column_counts * jitter
-    )  # few neighbours first: their cliques are small
-    turns = np.empty(width, np.uint32)
-    turns[order] = np.arange(width, dtype=np.uint32)
-    graph = pattern.reduce(_sampled_graph, turns, combine=operator.add)
+def approximate_inverse(system: Laplacian) -> Operator:
+    """An operator close to the inverse, in time and memory nearly linear in the ratings."""
+    pattern, width = system.pattern, system.pattern.shape[1]
+    hubs = pattern.gather(_are_hubs, 1 / np.maximum(pattern.column_counts, 1))
+    degrees = np.append(pattern.column_counts, pattern.row_counts[hubs])
+    size = degrees.size  # the nodes are the columns, the hubs, and last the ground
+    # Few neighbours first: their cliques are small.
+    turns = _inverse(np.argsort(degrees * np.random.default_rng(0).uniform(1, 2, size)))
+    row_turns = np.full(hubs.size, -1, np.int32)
+    row_turns[hubs] = turns[width:]
+    arguments = system.grounded_rows, turns[:width], ByRow(row_turns), size
+    graph = pattern.reduce(_sampled_graph, *arguments, combine=operator.add)
     # Eliminated from its leaves inward, a tree needs no sampling; in any other order, much.
     leaves = peel_leaves(graph.indptr, graph.indices)
-    if leaves.size > _FEW_LEAVES * width:
-        earlier = np.concatenate([leaves, np.delete(np.arange(width), leaves)])
-        order, moved = order[earlier], np.argsort(earlier).astype(np.int32)
-        turns[:], graph = moved[turns], _renumbered(graph, moved)
-    if shrinkage:
-        to_ground = np.full(width, shrinkage), (np.arange(width), np.full(width, width))
+    leaves = leaves[leaves < size]
+    if leaves.size > _FEW_LEAVES * size:
+        moved = _inverse(np.concatenate([leaves, np.delete(np.arange(size + 1), leaves)]))
+        turns, graph = moved[turns], _renumbered(graph, moved)
+    turns = turns[:width].astype(np.intp)
+    if system.grounds is not None:
+        to_ground = system.grounds, (turns, np.full(width, size))
         graph = graph + scipy.sparse.csr_array(to_ground, shape=graph.shape)
     factor = _factorise(graph)
 
     def solve(residual: Array) -> Array:
-        x = np.append(residual[order], 0.0)
+        x = np.zeros(size + 1)
+        x[turns] = residual
         solve_factored(factor, x)
         return x[turns]
 
-    return solve if shrinkage else _without_sums(solve, pattern)
+    return _without_sums(solve, pattern) if system.grounds is None else solve
+
+
+def _are_hubs(indptr: Array, indices: Array, values: Array, inverse_counts: Array) -> Array:
+    """Which rows are longer than their columns, on the harmonic mean, and so must go after them.
+
+    Eliminated first, such a row would leave a large clique, for which a tree is a poor stand-in.
+    """
+    running = np.zeros(indices.size + 1)
+    np.cumsum(inverse_counts[indices], out=running[1:])
+    return (np.diff(running[indptr]) > 1) & (np.diff(indptr) > _SMALL_CLIQUE)
+
+
+def _inverse(order: Array) -> Array:
+    turns = np.empty(order.size, np.int32)
+    turns[order] = np.arange(order.size, dtype=np.int32)
+    return turns
 
 
 def _without_sums(solve: Operator, pattern: Blocks) -> Operator:
@@ -68,11 +87,20 @@ def _without_sums(solve: Operator, pattern: Blocks) -> Operator:
 
 
 def _sampled_graph(
-    indptr: Array, indices: Array, values: Array, turns: Array
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    grounded: bool,
+    turns: Array,
+    row_turns: Array,
+    ground: int,
 ) -> scipy.sparse.csr_array:
-    earlier, later, weights = eliminate_rows(indptr, indices, turns)
-    ends = earlier.view(np.int32), later.view(np.int32)
-    return scipy.sparse.csr_array((weights, ends), shape=(turns.size + 1, turns.size + 1))
+    grounds = np.zeros(row_turns.size)
+    if grounded:
+        filled = indptr[1:] > indptr[:-1]
+        grounds[filled] = values[indptr[:-1][filled]]
+    *ends, weights = eliminate_rows(indptr, indices, grounds, turns, row_turns, ground)
+    return scipy.sparse.csr_array((weights, tuple(ends)), shape=(ground + 1, ground + 1))
 
 
 def _renumbered(graph: scipy.sparse.csr_array, moved: Array) -> scipy.sparse.csr_array:

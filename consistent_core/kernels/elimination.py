@@ -13,18 +13,29 @@ from consistent_core.runtime.arrays import Array
 
 
 @kernel
-def eliminate_rows(indptr: Array, indices: Array, turns: Array) -> tuple[Array, Array, Array]:
-    """The edges (earlier, later, weight) between columns, named by `turns`, that the rows leave."""
-    earlier, later = np.empty(indices.size, np.uint32), np.empty(indices.size, np.uint32)
-    weights, count = np.empty(indices.size), 0
-    for row in range(indptr.size - 1):
-        start, stop = indptr[row], indptr[row + 1]
-        for p in range(start, stop - 1):
-            remaining = stop - 1 - p
-            a, b = turns[indices[p]], turns[indices[p + 1 + int(uniform(p) * remaining)]]
-            earlier[count], later[count] = min(a, b), max(a, b)
-            weights[count] = remaining / (stop - start)
-            count += a != b  # a tensor's row may hold a column twice
+def eliminate_rows(
+    indptr: Array, indices: Array, grounds: Array, turns: Array, row_turns: Array, ground: int
+) -> tuple[Array, Array, Array]:
+    """The edges (earlier, later, weight) that the rows leave, with nodes named by their turns.
+
+    A row whose turn is not -1 stays as a node. `grounds` is each row's edge to the node `ground`.
+    """
+    room = indices.size + grounds.size
+    earlier, later, weights = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    count = 0
+    for row in range(grounds.size):
+        start, stop, own = indptr[row], indptr[row + 1], row_turns[row]
+        for p in range(start, stop):
+            a, b, weight = turns[indices[p]], own, 1.0
+            if own < 0:
+                remaining = stop - 1 - p + grounds[row]
+                pick = p + 1 + int(uniform(p) * remaining)
+                b = turns[indices[pick]] if pick < stop else ground
+                weight = remaining / (stop - start + grounds[row])
+            earlier[count], later[count], weights[count] = min(a, b), max(a, b), weight
+            count += a != b and weight > 0  # a tensor's row may hold a column twice
+        earlier[count], later[count], weights[count] = own, ground, grounds[row]
+        count += own >= 0 and grounds[row] > 0
     return earlier[:count], later[:count], weights[:count]
 
 

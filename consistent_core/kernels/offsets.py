@@ -6,9 +6,10 @@ Each row's values are measured from its first, so that a large shift of the row 
 import numpy as np
 
 from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
+from consistent_core.kernels.lanes import prefetch
 from consistent_core.runtime.arrays import Array
 
-_LONGEST_GROUPED = 32
+_AHEAD = np.uint64(1024)  # cells; the processor's own prefetching loses track between short loops
 
 
 @inlined
@@ -41,6 +42,7 @@ def centred_column_sums(indptr: Array, indices: Array, values: Array, width: int
             continue
         first, mean = values[start], _mean_above_first(values, start, stop)
         for p in range(start, stop):
+            prefetch(values, p + _AHEAD)
             centred = (values[p] - first) - mean
             sums[indices[p]] += centred
             squares = plus(squares, centred * centred)
@@ -49,15 +51,23 @@ def centred_column_sums(indptr: Array, indices: Array, values: Array, width: int
 
 
 @kernel
-def spread_row_means(indptr: Array, indices: Array, values: Array, col: Array) -> Array:
-    """P' diag(1 / row counts) P col, where P is the pattern."""
+def spread_row_means(
+    indptr: Array, indices: Array, values: Array, col: Array, grounded: bool = False
+) -> Array:
+    """P' diag(1 / row counts) P col, where P is the pattern.
+
+    If `grounded`, each row's first value is added to its count.
+    """
     out = np.zeros(col.size)
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     for row in range(indptr.size - 1):
         start, stop = cells_of(indptr, row)
+        if start == stop:
+            continue
         a = b = c = d = 0.0  # four sums in flight; vector gathers are slower on many processors
         p = start
         while p + four <= stop:
+            prefetch(indices, p + _AHEAD)
             a += col[indices[p]]
             b += col[indices[p + one]]
             c += col[indices[p + two]]
@@ -66,9 +76,18 @@ def spread_row_means(indptr: Array, indices: Array, values: Array, col: Array) -
         while p < stop:
             a += col[indices[p]]
             p += one
-        mean = ((a + b) + (c + d)) / np.int64(stop - start)
-        for p in range(start, stop):
+        count = np.int64(stop - start) + (values[start] if grounded else 0.0)
+        mean, p = ((a + b) + (c + d)) / count, start
+        while p + four <= stop:
+            i, j, k, m = indices[p], indices[p + one], indices[p + two], indices[p + three]
+            out[i] += mean
+            out[j] += mean
+            out[k] += mean
+            out[m] += mean
+            p += four
+        while p < stop:
             out[indices[p]] += mean
+            p += one
     return out
 
 
@@ -82,6 +101,7 @@ def remove_offsets(indptr: Array, indices: Array, values: Array, col: Array, out
             continue
         first, total = values[start], 0.0
         for p in range(start, stop):
+            prefetch(values, p + _AHEAD)
             out[p] = (values[p] - first) - col[indices[p]]
             total = plus(total, out[p])
         mean = total / (stop - start)
@@ -89,35 +109,6 @@ def remove_offsets(indptr: Array, indices: Array, values: Array, col: Array, out
             out[p] -= mean
         offsets[row] = first + mean
     return offsets
-
-
-@kernel
-def group_rows_by_length(
-    indptr: Array, indices: Array, values: Array
-) -> tuple[Array, Array, Array]:
-    """The pattern alone, with single cells dropped and short rows of one length together.
-
-    A pass over it has the same sums between columns, and loop exits that can be predicted.
-    """
-    rows, cells = np.zeros(_LONGEST_GROUPED + 2, np.int64), np.zeros(_LONGEST_GROUPED + 2, np.int64)
-    for row in range(indptr.size - 1):
-        length = indptr[row + 1] - indptr[row]
-        rows[min(length, _LONGEST_GROUPED) + 1] += 1
-        cells[min(length, _LONGEST_GROUPED) + 1] += length if length > 1 else 0
-    for group in range(1, rows.size):
-        rows[group] += rows[group - 1]
-        cells[group] += cells[group - 1]
-    new_indptr, new_indices = np.zeros(indptr.size, np.int64), np.empty(cells[-1], np.uint32)
-    for row in range(indptr.size - 1):
-        length = indptr[row + 1] - indptr[row]
-        if length > 1:
-            group = min(length, _LONGEST_GROUPED)
-            for k in range(length):
-                new_indices[np.uint64(cells[group] + k)] = indices[np.uint64(indptr[row] + k)]
-            cells[group] += length
-            rows[group] += 1
-            new_indptr[rows[group]] = cells[group]
-    return new_indptr, new_indices, values[:0]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Least squares for values ~ a sum of offsets, one from each of several terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -13,6 +14,7 @@ from consistent_core.canonical.conjugate_gradients import (
     Operator,
     conjugate_gradients,
 )
+from consistent_core.canonical.laplacian import Laplacian
 from consistent_core.canonical.links import item_components, user_components
 from consistent_core.canonical.preconditioner import approximate_inverse
 from consistent_core.canonical.solver import solve_offsets
@@ -20,13 +22,13 @@ from consistent_core.data.assembly import group_by_row
 from consistent_core.data.blocks import LocalBlocks, balanced_slices
 from consistent_core.kernels.assembly import count_codes
 from consistent_core.kernels.hashing import renumber
+from consistent_core.kernels.leaves import LONGEST_GROUPED
 from consistent_core.kernels.offsets import centred_column_sums, column_sums, subtract_columns
 from consistent_core.kernels.terms import find_parents, spread_centred_sums
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_slices, run_tasks, threads_for
 
 _FEW_LEVELS = 16  # a term so small adds too few slow directions to deserve a factor
-_LONGEST_GROUPED = 32
 _NO_ROWS = np.zeros(1, np.int64)  # for kernels that read cells and ignore rows
 
 
@@ -136,7 +138,7 @@ class _Eliminated:
 
     def __init__(self, largest: Term, terms: list[Term], values: Array) -> None:
         # Short rows of one length go together, so that loop exits can be predicted.
-        lengths = np.minimum(largest.counts, _LONGEST_GROUPED).astype(np.uint8)
+        lengths = np.minimum(largest.counts, LONGEST_GROUPED).astype(np.uint8)
         self.rows = np.empty(largest.size, np.uint32)
         self.rows[np.argsort(lengths, kind="stable")] = np.arange(largest.size)
         origins = np.arange(values.size, dtype=np.uint32)
@@ -163,7 +165,9 @@ class _Eliminated:
     def solve(self, tol: float) -> list[Array]:
         sums = [matrix.reduce(centred_column_sums, matrix.shape[1]) for matrix in self.matrices]
         rhs, observations = np.concatenate([part[:-1] for part in sums]), self.codes.shape[1]
-        system = NormalEquations(self._times, rhs, self.weights, sums[0][-1], observations)
+        squares = sums[0][-1]
+        scale = math.sqrt(squares / observations)
+        system = NormalEquations(self._times, rhs, self.weights, squares, observations, scale)
         x, _ = conjugate_gradients(system, tol, self._pairwise_inverse)
         return [x[span] for span in self.spans]
 
@@ -176,9 +180,11 @@ class _Eliminated:
     def _pairwise_inverse(self) -> Operator:
         """The sum of approximate solutions for each pair of terms alone (additive Schwarz)."""
         large = [k for k, matrix in enumerate(self.matrices) if matrix.shape[1] > _FEW_LEVELS]
-        with_rows = [(self.spans[k], approximate_inverse(self.matrices[k], 0.0)) for k in large]
+        with_rows = [
+            (self.spans[k], approximate_inverse(Laplacian(self.matrices[k]))) for k in large
+        ]
         between = [
-            (self.spans[j], self.spans[k], approximate_inverse(self._edges(j, k), 0.0))
+            (self.spans[j], self.spans[k], approximate_inverse(Laplacian(self._edges(j, k))))
             for j, k in combinations(large, 2)
         ]
 

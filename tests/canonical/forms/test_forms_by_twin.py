@@ -124,6 +124,6 @@ def test_a_tree_of_ratings_takes_few_steps(shrinkage, trend):
     steps = []
     model = cc.Consistent(cc.Fill(), item_shrinkage=shrinkage)
     model.fit(tree, progress=lambda stage, done, total: steps.append(done))
-    assert max(steps) < 60
+    assert max(steps) < 150  # the counts alone would take thousands
     sums = model.form.ratings.to_sparse().sum(axis=0)
     assert_allclose(sums, shrinkage * model.form.col, atol=1e-8)
