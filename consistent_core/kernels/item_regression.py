@@ -3,12 +3,13 @@
 import numpy as np
 
 from consistent_core.kernels.jit import kernel
-from consistent_core.kernels.lanes import LANES
+from consistent_core.kernels.lanes import LANES, prefetch
 from consistent_core.kernels.offsets import cells_of
 from consistent_core.kernels.row_solve import factor_lanes, substitute_lanes
 from consistent_core.runtime.arrays import Array
 
 _U = np.uint64
+_AHEAD = _U(6)
 
 
 @kernel
@@ -33,7 +34,10 @@ def fill_blocks(
                 sums[indices[q]] += weight
             steps += tails[p, 1] - tails[p, 0]
         for use in range(*cells_of(starts, k)):
-            place = _U(uses[use, 2])
+            place, ahead = _U(uses[use, 2]), min(use + _AHEAD, _U(len(uses) - 1))
+            for line in range(0, uses[ahead, 1] - uses[ahead, 0] + LANES, LANES):
+                prefetch(neighbours, uses[ahead, 0] + line)
+                prefetch(blocks, uses[ahead, 2] + line)
             for q in range(_U(uses[use, 0]), _U(uses[use, 1])):
                 blocks[place] = sums[neighbours[q]]
                 place += _U(1)

@@ -4,6 +4,7 @@ A history is (indptr, items, weights), with four float32 weights for each of its
 is an int64 position.
 """
 
+from consistent_core.kernels.lanes import inverse_root, maximum
 import numpy as np
 
 from consistent_core.kernels.jit import kernel
@@ -31,13 +32,13 @@ def sum_links(
     """out[u, c, column + 4 a + b] = the sum of history weight a * link weight b, over the links
     from the user's items to the candidate.
 
-    `links` is (indptr, sources, weights) by target. `work` is (slots, spread, hits): zeros for
-    each item, a row of lanes for each cell of the longest history and one more, and room for the
-    links of any target.
+    `links` is (indptr, sources, weights) by target. `work` is (slots, spread, hits, ends): zeros
+    for each item, a row of lanes for each cell of the longest history and one more, room for the
+    links of a user's candidates, and zeros for an indptr of those.
     """
     indptr, items, weights = history
     starts, sources, link_weights = links
-    slots, spread, hits = work
+    slots, spread, hits, ends = work
     height, width = candidates.shape
     for row in range(height):
         first, last = cells_of(indptr, row)
@@ -45,17 +46,22 @@ def sum_links(
             slots[items[p]] = slot = p - first + _U(1)
             for lane in range(LANES):
                 spread[slot, lane] = weights[p, lane >> 2]
+        # All hits are found before any is summed, so that their weights arrive meanwhile.
+        count = _U(0)
         for c in range(width):
-            if c + 2 < width:
-                ahead = starts[_U(candidates[row, c + 2])]
-                for line in range(6):
-                    prefetch(sources, ahead + LANES * line)
-            count = _U(0)
+            ahead = starts[_U(candidates[row, min(c + 3, width - 1)])]
+            for line in range(4):
+                prefetch(sources, ahead + LANES * line)
+            before = count
             for q in range(*cells_of(starts, _U(candidates[row, c]))):
                 hits[count] = q
                 count += _U(slots[sources[q]] != 0)
+            for k in range(before, count):
+                prefetch(link_weights, 4 * hits[k])
+            ends[c + 1] = count
+        for c in range(width):
             total = zero_lanes(out)
-            for k in range(count):
+            for k in range(*cells_of(ends, c)):
                 own = load(spread, LANES * np.int64(slots[sources[_U(hits[k])]]))
                 total = multiply_add(own, load_quad(link_weights, 4 * hits[k]), total)
             store(out, (row * width + c) * out.shape[2] + column, total)
@@ -70,10 +76,11 @@ def sum_factors(
     """out[u, c, column + a] = the sum of history weight a * vectors[i] . (filters[a] * vectors[c]),
     over the user's items i.
 
-    `space` is (vectors, filters), each with a multiple of LANES columns. `user` is like `filters`.
+    `space` is (vectors, filters, scales). The first two have a multiple of LANES columns, and the
+    sums are multiplied by the candidate's scale. `user` is like `filters`.
     """
     indptr, items, weights = history
-    vectors, filters = space
+    vectors, filters, scales = space
     (height, width), rank = candidates.shape, vectors.shape[1]
     for row in range(height):
         for k in range(0, rank, LANES):
@@ -96,19 +103,32 @@ def sum_factors(
                 a, b = multiply_add(load(user, k), x, a), multiply_add(load(user, rank + k), x, b)
                 c = multiply_add(load(user, 2 * rank + k), x, c)
                 d = multiply_add(load(user, 3 * rank + k), x, d)
-            out[row, place, _U(column)], out[row, place, _U(column + 1)] = (
-                lanes_sum(a),
-                lanes_sum(b),
-            )
-            out[row, place, _U(column + 2)] = lanes_sum(c)
-            out[row, place, _U(column + 3)] = lanes_sum(d)
+            scale = scales[_U(candidates[row, place])]
+            out[row, place, _U(column)] = scale * lanes_sum(a)
+            out[row, place, _U(column + 1)] = scale * lanes_sum(b)
+            out[row, place, _U(column + 2)] = scale * lanes_sum(c)
+            out[row, place, _U(column + 3)] = scale * lanes_sum(d)
+
+
+@kernel
+def copy_facts(candidates: Array, of_items: Array, of_users: Array, out: Array, column: int) -> None:
+    """out[u, c, column : column + 8] = four facts about the candidate, and four about the user."""
+    for row in range(len(candidates)):
+        for place in range(candidates.shape[1]):
+            for k in range(4):
+                out[row, place, _U(column + k)] = of_items[_U(candidates[row, place]), k]
+                out[row, place, _U(column + 4 + k)] = of_users[row, k]
 
 
 @kernel
 def compress(features: Array, gains: Array) -> None:
-    """Scale each user's features by their row of `gains`, and draw large ones in by a root."""
-    for row in range(features.shape[0]):
-        for place in range(features.shape[1]):
-            for k in range(features.shape[2]):
-                x = features[row, place, k] * gains[row, k]
-                features[row, place, k] = x / np.sqrt(np.float32(0.25) + abs(x))
+    """x / sqrt(1/4 + |x|), for x each user's features times their row of `gains`."""
+    height, places, width = features.shape
+    zero = zero_lanes(features)
+    quarter = maximum(zero, 0.25)
+    for row in range(height):
+        for at in range(row * places * width, (row + 1) * places * width, width):
+            for k in range(0, width, LANES):
+                x = multiply(load(gains, row * width + k), load(features, at + k))
+                size = multiply_add(1, maximum(x, multiply(-1, x)), quarter)
+                store(features, at + k, multiply(inverse_root(size, zero), x))

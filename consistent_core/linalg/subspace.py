@@ -12,7 +12,7 @@ from consistent_core.kernels.lanes import LANES
 from consistent_core.runtime.arrays import Array, aligned_zeros
 from consistent_core.runtime.threads import run_tasks, serial_blas
 
-_ROUNDS = 4
+_ROUNDS = 3
 _MOST_GROWTH = 200.0  # of one direction against another in a round; float32 bears its square
 _HIGHEST_DEGREE = 4
 _LOST = 1e-6  # a direction with less of the largest squared length is only rounding

@@ -13,9 +13,9 @@ from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks
 
 _HELD_OUT = 0.12  # of a user's items
-_MOST_HELD_OUT = 30  # of one user's
+_MOST_HELD_OUT = 15  # of one user's
 _MOST_USERS = 6000
-_MOST_LAST_ITEMS = 16_000
+_MOST_LAST_ITEMS = 12_500
 _MOST_LAST_OF_A_USER = 4
 _WITHOUT_TIMES = 16  # one example in so many, since a new user may come without them
 _TAIL = 16  # random other items, from which the ranker learns to order what is not retrieved
@@ -31,18 +31,20 @@ class Cut:
     targets: LocalBlocks  # their values are how well each was liked, from 0 to 1
 
 
-def cut(whole: Histories, seed: int) -> Cut:
-    """Hold out a random part of some users' items or, with times, their last few."""
+def cut(whole: Histories, most: int, seed: int) -> Cut:
+    """Hold out up to `most` cells: a random part of some users' or, with times, their last few."""
     rng = np.random.default_rng(seed)
     timed = whole.times is not None
     # Rounded at random, so that short histories lose no larger a share than long ones.
     wanted = (_HELD_OUT * whole.lengths + rng.random(whole.lengths.size)).astype(np.int64)
     users = rng.permutation(np.flatnonzero((wanted > 0) & (whole.lengths > 1)))
-    users = np.sort(users[: _MOST_LAST_ITEMS if timed else _MOST_USERS])
-    chosen, most = whole.take(users), _MOST_HELD_OUT
+    users = users[: _MOST_LAST_ITEMS if timed else _MOST_USERS]
+    longest = _MOST_HELD_OUT
     if timed:
-        most = min(_MOST_LAST_ITEMS // max(users.size, 1), _MOST_LAST_OF_A_USER)
-    quotas = np.minimum(wanted[users], most)
+        longest = min(_MOST_LAST_ITEMS // max(users.size, 1), _MOST_LAST_OF_A_USER)
+    wanted = np.minimum(wanted, longest)
+    users = np.sort(users[wanted[users].cumsum() <= most])
+    chosen, quotas = whole.take(users), wanted[users]
     # Without times all cells are tied, so this order is a shuffle.
     from_last = np.empty(chosen.cells.nnz, np.int64)
     from_last[chosen.in_time_order(rng)] = chosen.by_cell(chosen.cells.indptr[1:]) - np.arange(
@@ -61,12 +63,15 @@ def cut(whole: Histories, seed: int) -> Cut:
     return Cut(whole.where(kept), chosen.where(is_history), targets)
 
 
-def examples_of(cut: Cut, signals: Signals, seed: int) -> list[Examples]:
-    """The features and targets of the users who have a held-out item among their candidates."""
+def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
+    """The features and targets of each history's candidates, and of some other items."""
     retriever, users = Retriever(signals), cut.histories.lengths.size
     rated = np.flatnonzero(signals.counts)
 
-    def describe(first: int) -> Examples:
+    shape = users, CANDIDATES + _TAIL
+    out = Examples(np.empty((*shape, signals.width), np.float32), *np.empty((2, *shape), np.float32))
+
+    def describe(first: int) -> None:
         rows = np.arange(first, min(first + _USERS_PER_TASK, users))
         histories, wanted = cut.histories.take(rows), cut.targets.take(rows)
         if first // _USERS_PER_TASK % _WITHOUT_TIMES == _WITHOUT_TIMES - 1:
@@ -91,11 +96,12 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> list[Examples]:
         targets = np.where(found >= 0, wanted.values[found], 0)
         offsets = np.where(candidates < 0, -np.inf, 0).astype(np.float32)
         offsets[:, CANDIDATES:] += np.log(np.float32(max((rated.size - CANDIDATES) / _TAIL, 1)))
-        features = signals.features(histories, np.maximum(candidates, 0))
-        useful = targets.any(axis=1)
-        return Examples(features[useful], offsets[useful], targets[useful])
+        part = slice(first, first + rows.size)
+        out.features[part] = signals.features(histories, np.maximum(candidates, 0))
+        out.offsets[part], out.targets[part] = offsets, targets
 
-    return run_tasks(describe, range(0, users, _USERS_PER_TASK))
+    run_tasks(describe, range(0, users, _USERS_PER_TASK))
+    return out
 
 
 def _cells_of(cells: LocalBlocks, rows: Array) -> Array:

@@ -1,5 +1,7 @@
 """The lists that a fit learns: candidates from item-to-item signals, ordered by a ranker."""
 
+from collections.abc import Callable
+from consistent_core.runtime.threads import run_tasks
 import os
 import threading
 from dataclasses import dataclass
@@ -19,7 +21,8 @@ from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import serial_blas
 
 MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample of the users
-_SMALL_CUT = 0.01  # a cut of up to this share is not worth learning the signals again
+# If so small a share of the ratings is enough for the ranker, the signals do without it for good.
+_SMALL_CUT, _ENOUGH_HELD_OUT = 0.015, 8000
 _CUT_RATINGS, _MOST_CUTS = 170_000, 4  # small data give few examples, and are cheap to cut again
 _FEWEST_RATINGS = 1000  # with fewer, the ranker keeps its fixed weights
 _SHORT_SHARE = 0.1
@@ -42,15 +45,17 @@ class LearnedLists:
     def learn(cls, whole: Histories) -> "LearnedLists":
         ratings, examples = whole.cells.nnz, list[Examples]()
         cuts = 0 if ratings < _FEWEST_RATINGS else min(max(_CUT_RATINGS // ratings, 1), _MOST_CUTS)
+        is_large = _SMALL_CUT * ratings >= _ENOUGH_HELD_OUT
         with serial_blas():
-            signals, learned_from = None, 0
             for seed in range(cuts):
-                trial = cut(whole, seed)
-                signals, learned_from = Signals.learn(trial.rest), trial.rest.cells.nnz
-                examples += examples_of(trial, signals, seed)
-            if signals is None or learned_from < (1 - _SMALL_CUT) * ratings:
-                signals = Signals.learn(whole)
-            ranker = Ranker.learn(examples, signals.width)
+                trial = cut(whole, int(_SMALL_CUT * ratings) if is_large else ratings, seed)
+                signals = Signals.learn(trial.rest)
+                examples.append(examples_of(trial, signals, seed))
+            jobs: list[Callable[[], Any]] = [
+                lambda: signals if is_large else Signals.learn(whole),
+                lambda: Ranker.learn(examples, Signals.width_for(whole.times is not None)),
+            ]
+            signals, ranker = run_tasks(lambda job: job(), jobs)
         return cls(signals, ranker, float(np.quantile(whole.lengths, _SHORT_SHARE)))
 
     @cached_property

@@ -4,6 +4,7 @@ The network is fitted by a softmax over each user's candidates to their held-out
 0 and decays toward it, so with little data the fixed weights decide.
 """
 
+from consistent_core.runtime.threads import run_slices
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -66,15 +67,24 @@ class Ranker:
         fixed = np.zeros(width, np.float32)
         weights = _FIXED_WITH_TIME if width > max(_FIXED_WITH_TIME) else _FIXED
         fixed[list(weights)] = list(weights.values())
-        if not any(len(part.targets) for part in parts):
+        if not any(part.targets.any() for part in parts):
             return cls(fixed, np.zeros((width, 0), np.float32), fixed[:0], fixed[:0])
-        features, offsets, targets = map(np.concatenate, zip(*parts, strict=True))
-        parts.clear()
-        sample = features[:: 1 + len(features) // 500].reshape(-1, width)
+        features, offsets, targets = (
+            map(np.concatenate, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
+        )
+        sample = features[:: 1 + len(features) // 200].reshape(-1, width)
         means, gains = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.05))
-        offsets += np.einsum("ucf,f->uc", features, fixed)
-        features -= means
-        features *= gains
+
+        def prepare(users: slice) -> None:
+            for first in range(users.start, users.stop, _USERS_PER_STEP):
+                rows = slice(first, min(first + _USERS_PER_STEP, users.stop))
+                offsets[rows] += features[rows] @ fixed
+                flat = features[rows].reshape(-1, means_by_user.size)
+                flat -= means_by_user
+                flat *= gains_by_user
+
+        means_by_user, gains_by_user = (np.tile(x, features.shape[1]) for x in (means, gains))
+        run_slices(prepare, len(features), features[0].size)
         linear, hidden, thresholds, output = _fit(features, offsets, targets)
         hidden = gains[:, None] * hidden
         return cls(fixed + gains * linear, hidden, thresholds + means @ hidden, output.copy())
@@ -82,7 +92,8 @@ class Ranker:
 
 def _fit(features: Array, offsets: Array, targets: Array) -> list[Array]:
     """Adam on the penalised cross-entropy, with a rate that falls to 0."""
-    (users, places, width), rng = features.shape, np.random.default_rng(0)
+    useful, rng = np.flatnonzero(targets.any(axis=1)), np.random.default_rng(0)
+    users, (places, width) = useful.size, features.shape[1:]
     parameters, slope, mean, square = np.zeros((4, (width + 2) * _HIDDEN + width), np.float32)
     linear, hidden, thresholds, output = _parts(parameters, width)
     by_linear, by_hidden, by_thresholds, by_output = _parts(slope, width)
@@ -92,7 +103,7 @@ def _fit(features: Array, offsets: Array, targets: Array) -> list[Array]:
     steps = int(np.clip(_EPOCHS * users // batch, min(_STEPS[0], users), _STEPS[1]))
     share, decay = np.float32(users / batch / totals.sum()), np.float32(_PENALTY / totals.sum())
 
-    order = np.concatenate([rng.permutation(users) for _ in range(1 + steps * batch // users)])
+    order = np.concatenate([rng.permutation(useful) for _ in range(1 + steps * batch // users)])
     for step in range(steps):
         if step % 100 == 0:
             report("ranker", step, steps)

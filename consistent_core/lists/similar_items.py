@@ -61,9 +61,9 @@ class _Search:
         linked, weights = np.full(is_link.shape, -1), np.zeros(is_link.shape)
         linked[is_link], weights[is_link] = links.indices, np.maximum(links.values, 0)
         candidates = np.hstack([linked, self._index.select(self._vectors[queries], *itself, n)])
-        scores, vectors = np.empty_like(candidates, float), self._vectors
+        scores: Array = np.empty(candidates.shape)
         pairs = queries.repeat(candidates.shape[1]), np.maximum(candidates, 0).ravel()
-        pair_products(vectors, vectors, *pairs, scores.ravel())
+        pair_products(self._vectors, self._vectors, *pairs, scores.ravel())
         scores[:, : weights.shape[1]] += weights
         scores[candidates < 0] = -np.inf
         without_repeats(candidates, scores)

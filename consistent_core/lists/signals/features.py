@@ -9,9 +9,9 @@ from typing import Annotated
 
 import numpy as np
 
-from consistent_core.kernels.list_signals import compress
+from consistent_core.kernels.list_signals import compress, copy_facts
 from consistent_core.lists.histories import Histories
-from consistent_core.lists.signals.links import Links
+from consistent_core.lists.signals.links import Links, WeightedHistory
 from consistent_core.lists.signals.low_rank import LowRank, pattern_filters, taste_filters
 from consistent_core.lists.signals.regression import regression_links
 from consistent_core.lists.signals.sequence import Sequence
@@ -24,9 +24,10 @@ _MEMORIES = np.array([0.3, 2.5, 12.0, 60.0], np.float32)  # in steps back
 _LIKING_SHRINKAGE = 10
 _TINY = 1e-4
 
-# The columns. Sums over links come as four history weights by four link weights.
+# The columns. Sums over links come as four history weights by four link weights, and the
+# widths fill whole vectors.
 LINKS, LOW_RANK, TASTE, ITEM, USER, _UNTIMED = 0, 16, 20, 24, 28, 32
-RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 72
+RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 80
 FAME, LIKED = ITEM, ITEM + 1
 # Each sum is measured against the anchors' mean of the column named here.
 _SCALED_BY = np.arange(_TIMED)
@@ -63,7 +64,11 @@ class Signals:
 
     @property
     def width(self) -> int:
-        return _UNTIMED if self.sequence is None else _TIMED
+        return self.width_for(self.sequence is not None)
+
+    @staticmethod
+    def width_for(timed: bool) -> int:
+        return _TIMED if timed else _UNTIMED
 
     @property
     def most_links(self) -> int:
@@ -71,43 +76,39 @@ class Signals:
 
     def features(self, histories: Histories, candidates: Array) -> Array:
         """float32 [user, candidate, feature]. The first ANCHORS candidates are the anchors."""
-        cells, liking = histories.cells, histories.liking
-        out = np.empty((*candidates.shape, self.width), np.float32)
+        cells, liking, roots = histories.cells, histories.liking, self._roots
+        out = np.zeros((*candidates.shape, self.width), np.float32)
+        of_users = np.zeros((len(out), 4), np.float32)
 
-        def weighted(weights: Array) -> tuple[Array, Array, Array]:
+        def weighted(weights: Array) -> WeightedHistory:
             return cells.indptr, cells.indices, weights
 
-        weights = self._link_weights[cells.indices]
+        weights = self._link_weights.take(cells.indices, axis=0)
         weights[:, 1] = liking
-        weights[:, 3] *= liking - self.liking[cells.indices]
+        np.subtract(liking, self.liking.take(cells.indices), out=weights[:, 3])
         self.regression.write_sums(weighted(weights), candidates, out, LINKS)
-        inverse_roots = self._inverse_roots[cells.indices, None]
+        inverse_roots = self._inverse_roots.take(cells.indices)[:, None]
         weights = inverse_roots.repeat(4, axis=1)
         weights[:, 1] *= liking
-        self.low_rank.write_sums(weighted(weights), candidates, out, LOW_RANK)
-        self.taste.write_sums(weighted(weights[:, [1, 1, 0, 0]].copy()), candidates, out, TASTE)
-        out[:, :, ITEM:USER] = self._item_features.take(candidates, axis=0)
-        roots = self._roots[candidates]
-        out[:, :, LOW_RANK:ITEM] *= roots[:, :, None]
-        user = np.zeros((len(out), _UNTIMED - USER), np.float32)
-        out[:, :, USER:_UNTIMED] = 0
-        if self.sequence is not None:
-            recent = self.recency(histories)
+        self.low_rank.write_sums(weighted(weights), candidates, roots, out, LOW_RANK)
+        weights[:, 0] = weights[:, 1]
+        self.taste.write_sums(weighted(weights), candidates, roots, out, TASTE)
+        if (sequence := self.sequence) is not None:
+            recent, ones = self.recency(histories), self._ones
             self.regression.write_sums(weighted(recent), candidates, out, RECENT_LINKS)
-            self.sequence.links.write_sums(weighted(recent), candidates, out, FOLLOWING)
-            self.sequence.low_rank.write_sums(weighted(recent), candidates, out, SEQUENCE_LOW_RANK)
-            weights = recent[:, [1, 2, 1, 2]] * inverse_roots
-            self.low_rank.write_sums(weighted(weights), candidates, out, RECENT_LOW_RANK)
-            out[:, :, RECENT_LOW_RANK:SEQUENCE_LOW_RANK] *= roots[:, :, None]
-            user[:, 3] = self.sequence.staleness(histories)
+            sequence.links.write_sums(weighted(recent), candidates, out, FOLLOWING)
+            sequence.low_rank.write_sums(weighted(recent), candidates, ones, out, SEQUENCE_LOW_RANK)
+            weights = recent.take([1, 2, 1, 2], axis=1) * inverse_roots
+            self.low_rank.write_sums(weighted(weights), candidates, roots, out, RECENT_LOW_RANK)
+            of_users[:, 3] = sequence.staleness(histories)
 
-        sizes = np.abs(out[:, :ANCHORS]).mean(axis=1) + np.float32(_TINY)
-        gains = 1 / sizes[:, _SCALED_BY[: self.width]]
+        sizes = np.abs(out[:, :ANCHORS]).sum(axis=1) / ANCHORS + np.float32(_TINY)
+        gains = 1 / sizes.take(_SCALED_BY[: self.width], axis=1)
         gains[:, ITEM:_UNTIMED] = 1
-        user[:, 0] = np.log1p(histories.lengths) / 4
-        user[:, 1] = np.log(sizes[:, LINKS + 1] * 100 + 1) / 4
-        user[:, 2] = out[:, :ANCHORS, FAME].mean(axis=1)
-        out[:, :, USER:_UNTIMED] = user[:, None]
+        of_users[:, 0] = np.log1p(histories.lengths) / 4
+        of_users[:, 1] = np.log1p(100 * sizes[:, LINKS + 1]) / 4
+        of_users[:, 2] = self._fame[candidates[:, :ANCHORS]].sum(axis=1) / ANCHORS
+        copy_facts(candidates, self._item_features, of_users, out, ITEM)
         compress(out, gains)
         return out
 
@@ -119,6 +120,10 @@ class Signals:
     @cached_property
     def _roots(self) -> Array:
         return np.sqrt(self.counts)
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones_like(self.counts)
 
     @cached_property
     def _inverse_roots(self) -> Array:

@@ -45,7 +45,8 @@ class Links:
         work = (
             np.zeros(width, np.uint32),
             aligned_zeros((longest + 1, LANES), np.float32),
-            np.empty(self.longest + 1, np.int64),
+            np.empty(self.longest * candidates.shape[1] + 1, np.int64),
+            np.zeros(candidates.shape[1] + 1, np.int64),
         )
         sum_links(history, (self.indptr, self.sources, self.weights), candidates, work, out, column)
 

@@ -34,11 +34,11 @@ class LowRank:
             raise ValueError("the rank of the lists does not fill whole vectors")
 
     def write_sums(
-        self, history: WeightedHistory, candidates: Array, out: Array, column: int
+        self, history: WeightedHistory, candidates: Array, scales: Array, out: Array, column: int
     ) -> None:
-        """Four features: history weight k through filter k."""
+        """Four features: history weight k through filter k, times the candidate's scale."""
         user = np.empty_like(self.filters)
-        sum_factors(history, (self._aligned, self.filters), candidates, user, out, column)
+        sum_factors(history, (self._aligned, self.filters, scales), candidates, user, out, column)
 
     @property
     def scaled(self) -> Array:

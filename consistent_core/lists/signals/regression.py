@@ -23,7 +23,7 @@ _LONGEST_HISTORY = 1000  # a longer one is dealt into several, which bounds the 
 _USER_POWER = -0.3
 _PADDING = 2
 _PENALTIES = (10.0, 0.1), (100.0, 1.0)  # a constant, and a multiple of the neighbour's count
-_BLOCK_FLOATS = 1 << 26
+_BLOCK_FLOATS = 1 << 24, 1 << 26  # small batches reuse their memory, and large ones their rows of G
 _ITEMS_PER_TASK = 256
 
 
@@ -40,7 +40,8 @@ def regression_links(pattern: LocalBlocks) -> Links:
     # Systems of one size go together, since sixteen are solved at once.
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     floats = pointers(lengths[order] * (lengths[order] + 1) // 2)
-    batches = balanced_slices(floats, 1 + int(floats[-1]) // _BLOCK_FLOATS) if order.size else []
+    most = int(np.clip(gram.steps[-1] // 4, *_BLOCK_FLOATS))
+    batches = balanced_slices(floats, 1 + int(floats[-1]) // most) if order.size else []
     room = np.empty(max((floats[b.stop] - floats[b.start] for b in batches), default=0), np.float32)
     for done, batch in enumerate(batches):
         report("item regression", done, len(batches))
