@@ -8,7 +8,14 @@ import consistent_core as cc
 from benchmarks.data import data_path
 
 # The least rating that counts as liked; None for events and counts, of which all do.
-PUBLISHED_SPLITS = {"ml-100k": 4, "ml-1m": 4, "douban": 4, "flixster": 4, "jester": 5, "gowalla": None}
+PUBLISHED_SPLITS = {
+    "ml-100k": 4,
+    "ml-1m": 4,
+    "douban": 4,
+    "flixster": 4,
+    "jester": 5,
+    "gowalla": None,
+}
 FILES = {
     "ml-latest-small": ("ratings.csv", 4, {}),
     "movietweetings": ("ratings.dat", 8, {"sep": "::", "header": None, "engine": "python"}),
@@ -37,9 +44,15 @@ class ListData:
             order = times if by_time else np.random.default_rng(0).random(values.size)
             is_test = order > np.quantile(order, 0.9)
         else:
-            saved, self.threshold = np.load(data_path(name) / "ratings.npz"), PUBLISHED_SPLITS.get(name)
+            saved, self.threshold = (
+                np.load(data_path(name) / "ratings.npz"),
+                PUBLISHED_SPLITS.get(name),
+            )
             users, items, is_test = saved["user"], saved["item"], saved["is_test"]
-            values, times = saved.get("rating", np.ones(users.size)).astype(float), saved.get("order")
+            values, times = (
+                saved.get("rating", np.ones(users.size)).astype(float),
+                saved.get("order"),
+            )
         self.triples = users[~is_test], items[~is_test], values[~is_test]
         self.times = None if times is None else times[~is_test]
         shape = int(users.max()) + 1, int(items.max()) + 1
@@ -62,7 +75,9 @@ class ListData:
     def quality(self, lists):
         """NDCG and recall of the lists of `users`."""
         n, liked = lists.shape[1], self.liked.getnnz(1)[self.users]
-        hits = np.asarray(self.liked[self.users.repeat(n), lists.ravel()]).reshape(-1, n) * (lists >= 0)
+        hits = np.asarray(self.liked[self.users.repeat(n), lists.ravel()]).reshape(-1, n) * (
+            lists >= 0
+        )
         gains = 1 / np.log2(2 + np.arange(n))
         ideal = gains.cumsum()[np.minimum(liked, n) - 1]
         return np.mean(hits @ gains / ideal), np.mean(hits.sum(axis=1) / liked)

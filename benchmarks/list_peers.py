@@ -53,7 +53,9 @@ def rp3beta(data, n):
 
 def implicit_lists(seen, users, n, factors=128, regularization=20.0, alpha=2.0):
     with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(factors, regularization, alpha, iterations=15, random_state=0)
+        model = AlternatingLeastSquares(
+            factors, regularization, alpha, iterations=15, random_state=0
+        )
         model.fit(seen, show_progress=False)
         return model.recommend(users, seen[users], n)[0]
 

@@ -4,15 +4,16 @@ A history is (indptr, items, weights), with four float32 weights for each of its
 is an int64 position.
 """
 
-from consistent_core.kernels.lanes import inverse_root, maximum
 import numpy as np
 
 from consistent_core.kernels.jit import kernel
 from consistent_core.kernels.lanes import (
     LANES,
+    inverse_root,
     lanes_sum,
     load,
     load_quad,
+    maximum,
     multiply,
     multiply_add,
     prefetch,
@@ -111,7 +112,9 @@ def sum_factors(
 
 
 @kernel
-def copy_facts(candidates: Array, of_items: Array, of_users: Array, out: Array, column: int) -> None:
+def copy_facts(
+    candidates: Array, of_items: Array, of_users: Array, out: Array, column: int
+) -> None:
     """out[u, c, column : column + 8] = four facts about the candidate, and four about the user."""
     for row in range(len(candidates)):
         for place in range(candidates.shape[1]):

@@ -8,7 +8,7 @@ from consistent_core.data.blocks import pointers
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.kernels.lanes import LANES
 from consistent_core.lists.by_prediction import Barred
-from consistent_core.lists.candidates import CANDIDATES, Allowed
+from consistent_core.lists.candidates import Allowed
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.learned import LearnedLists
 from consistent_core.lists.signals.features import ANCHORS
@@ -20,11 +20,6 @@ _CELLS_PER_TASK = 1 << 13  # candidates: their features stay in the cache
 _LIKING = 1.0, 1.5  # the weight and the slope of the log chance of liking an item
 _LEAN = 2.0
 _PART_STEP = 2.0**-10  # so that rounding errors in a prediction break no tie
-
-
-def candidate_count(n: int, available: int) -> int:
-    """How many candidates a list of n is chosen from."""
-    return LANES * math.ceil(max(min(max(CANDIDATES, 2 * n), available), 1) / LANES)
 
 
 def histories_of(source: ListSource, rows: Array) -> Histories:

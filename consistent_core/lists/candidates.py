@@ -1,9 +1,12 @@
 """The first stage: a user's most promising items, by one sum over their history's links."""
 
+import math
+
 import numpy as np
 
 from consistent_core.data.assembly import transpose
 from consistent_core.data.blocks import LocalBlocks, keep_cells
+from consistent_core.kernels.lanes import LANES
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.signals.features import Signals
 from consistent_core.lists.sparse_top import best_columns
@@ -12,7 +15,8 @@ from consistent_core.runtime.arrays import Array
 Allowed = tuple[Array, Array, Array]
 """The items that may be retrieved, as `best_of_products` takes its columns."""
 
-CANDIDATES = 96
+_CANDIDATES = 96, 192
+_ITEMS_PER_CANDIDATE = 100
 
 _REGRESSION_MIX = 0.5, 1.0, 0.0, 0.0
 _SEQUENCE_MIX = 0.5, 1.0, 0.2, 0.5
@@ -21,6 +25,12 @@ _OLD_WEIGHT = 0.5
 _POPULARITY = 0.002
 # A link that is weak both by itself and for its source hardly changes who is a candidate.
 _WEAKEST, _WEAKEST_SHARE = 0.006, 0.1
+
+
+def candidate_count(items: int, n: int = 1, available: float = math.inf) -> int:
+    """How many candidates a list of n is chosen from, in a catalogue of so many `items`."""
+    usual = min(max(items // _ITEMS_PER_CANDIDATE, _CANDIDATES[0]), _CANDIDATES[1])
+    return LANES * math.ceil(max(min(max(usual, 2 * n), available), 1) / LANES)
 
 
 class Retriever:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks, pointers
-from consistent_core.lists.candidates import CANDIDATES, Retriever
+from consistent_core.lists.candidates import Retriever, candidate_count
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.ranker import Examples
 from consistent_core.lists.signals.features import Signals
@@ -19,6 +19,7 @@ _MOST_LAST_ITEMS = 12_500
 _MOST_LAST_OF_A_USER = 4
 _WITHOUT_TIMES = 16  # one example in so many, since a new user may come without them
 _TAIL = 16  # random other items, from which the ranker learns to order what is not retrieved
+_TAIL_WEIGHT = 0.25  # their order matters less, and so few of them make a noisy sample
 _USERS_PER_TASK = 64
 
 
@@ -68,8 +69,11 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
     retriever, users = Retriever(signals), cut.histories.lengths.size
     rated = np.flatnonzero(signals.counts)
 
-    shape = users, CANDIDATES + _TAIL
-    out = Examples(np.empty((*shape, signals.width), np.float32), *np.empty((2, *shape), np.float32))
+    count = candidate_count(signals.counts.size)
+    shape = users, count + _TAIL
+    out = Examples(
+        np.empty((*shape, signals.width), np.float32), *np.empty((2, *shape), np.float32)
+    )
 
     def describe(first: int) -> None:
         rows = np.arange(first, min(first + _USERS_PER_TASK, users))
@@ -77,11 +81,11 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
         if first // _USERS_PER_TASK % _WITHOUT_TIMES == _WITHOUT_TIMES - 1:
             histories = histories.without_times()
         seen = histories.cells.indptr, histories.cells.indices
-        best = retriever.best(histories, retriever.everything, seen, CANDIDATES)
+        best = retriever.best(histories, retriever.everything, seen, count)
         tail = np.random.default_rng([seed, first]).choice(rated, (rows.size, _TAIL))
         ordered = np.sort(np.maximum(best, 0)).astype(np.uint32).ravel()
         retrieved = LocalBlocks(
-            CANDIDATES * np.arange(rows.size + 1), ordered, ordered, signals.counts.size
+            count * np.arange(rows.size + 1), ordered, ordered, signals.counts.size
         )
         is_missed = retrieved.find(wanted.row_positions(), wanted.indices) < 0
         is_missed &= signals.counts[wanted.indices] > 0
@@ -95,7 +99,10 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
         found = wanted.find(lines, candidates)
         targets = np.where(found >= 0, wanted.values[found], 0)
         offsets = np.where(candidates < 0, -np.inf, 0).astype(np.float32)
-        offsets[:, CANDIDATES:] += np.log(np.float32(max((rated.size - CANDIDATES) / _TAIL, 1)))
+        offsets[:, count:] += np.log(
+            np.float32(max((rated.size - count) / _TAIL, 1) * _TAIL_WEIGHT)
+        )
+        targets[:, count:] *= _TAIL_WEIGHT
         part = slice(first, first + rows.size)
         out.features[part] = signals.features(histories, np.maximum(candidates, 0))
         out.offsets[part], out.targets[part] = offsets, targets

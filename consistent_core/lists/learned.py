@@ -1,9 +1,8 @@
 """The lists that a fit learns: candidates from item-to-item signals, ordered by a ranker."""
 
-from collections.abc import Callable
-from consistent_core.runtime.threads import run_tasks
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from consistent_core.lists.histories import Histories
 from consistent_core.lists.ranker import Examples, Ranker
 from consistent_core.lists.signals.features import ANCHORS, FAME, Signals
 from consistent_core.runtime.arrays import Array
-from consistent_core.runtime.threads import serial_blas
+from consistent_core.runtime.threads import run_tasks, serial_blas
 
 MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample of the users
 # If so small a share of the ratings is enough for the ranker, the signals do without it for good.

@@ -4,7 +4,6 @@ The network is fitted by a softmax over each user's candidates to their held-out
 0 and decays toward it, so with little data the fixed weights decide.
 """
 
-from consistent_core.runtime.threads import run_slices
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -13,12 +12,13 @@ import numpy as np
 from consistent_core.lists.signals import features as columns
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.progress import report
+from consistent_core.runtime.threads import run_slices
 from consistent_core.storage.state import Axes
 
 _HIDDEN = 32
 _USERS_PER_STEP = 16
 _EPOCHS = 3
-_STEPS = 300, 1000
+_STEPS = 300, 1500
 _RATE = 0.02
 _PENALTY = 15.0
 _FIXED = {
@@ -65,7 +65,7 @@ class Ranker:
     def learn(cls, parts: list[Examples], width: int) -> "Ranker":
         """The ranker that fits these examples, which have `width` features."""
         fixed = np.zeros(width, np.float32)
-        weights = _FIXED_WITH_TIME if width > max(_FIXED_WITH_TIME) else _FIXED
+        weights = _FIXED_WITH_TIME if width > 64 else _FIXED
         fixed[list(weights)] = list(weights.values())
         if not any(part.targets.any() for part in parts):
             return cls(fixed, np.zeros((width, 0), np.float32), fixed[:0], fixed[:0])

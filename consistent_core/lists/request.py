@@ -15,7 +15,6 @@ from consistent_core.errors import InputError, check_count, check_number
 from consistent_core.lists.by_prediction import Barred, PredictionOrder, order_of_all_items
 from consistent_core.lists.by_ranker import (
     best_of,
-    candidate_count,
     histories_of,
     in_steps,
     prediction_parts,
@@ -23,7 +22,7 @@ from consistent_core.lists.by_ranker import (
     with_predictions,
     without_repeats,
 )
-from consistent_core.lists.candidates import Allowed
+from consistent_core.lists.candidates import Allowed, candidate_count
 from consistent_core.lists.exclusions import excluded_pairs
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.reasons import strongest_sources
@@ -81,7 +80,7 @@ class ListRequest:
             self.ignored_items = int(np.count_nonzero(columns < 0))
         available = int(np.count_nonzero(self.allowed))
         self.n = max(1, min(check_count("n", n), available))
-        self.candidates = candidate_count(self.n, available)
+        self.candidates = candidate_count(ratings.shape[1], self.n, available)
         self.excluded = None if exclude is None else excluded_pairs(exclude, ratings)
 
     def table(self) -> Table:
