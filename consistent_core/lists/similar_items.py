@@ -57,7 +57,7 @@ class _Search:
     def nearest(self, queries: Array, n: int) -> tuple[Array, Array]:
         itself = pointers(np.ones(queries.size, int)), queries.astype(np.uint32)
         links = self._links.take(queries)
-        is_link = np.arange(links.row_counts.max()) < links.row_counts[:, None]
+        is_link: Array = np.arange(links.row_counts.max()) < links.row_counts[:, None]
         linked, weights = np.full(is_link.shape, -1), np.zeros(is_link.shape)
         linked[is_link], weights[is_link] = links.indices, np.maximum(links.values, 0)
         candidates = np.hstack([linked, self._index.select(self._vectors[queries], *itself, n)])
