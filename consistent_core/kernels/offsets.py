@@ -9,7 +9,7 @@ from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
 from consistent_core.kernels.lanes import prefetch
 from consistent_core.runtime.arrays import Array
 
-_AHEAD = np.uint64(1024)  # cells; the processor's own prefetching loses track between short loops
+AHEAD = np.uint64(1024)  # cells; the processor's own prefetching loses track between short loops
 
 
 @inlined
@@ -42,7 +42,7 @@ def centred_column_sums(indptr: Array, indices: Array, values: Array, width: int
             continue
         first, mean = values[start], _mean_above_first(values, start, stop)
         for p in range(start, stop):
-            prefetch(values, p + _AHEAD)
+            prefetch(values, p + AHEAD)
             centred = (values[p] - first) - mean
             sums[indices[p]] += centred
             squares = plus(squares, centred * centred)
@@ -67,7 +67,7 @@ def spread_row_means(
         a = b = c = d = 0.0  # four sums in flight; vector gathers are slower on many processors
         p = start
         while p + four <= stop:
-            prefetch(indices, p + _AHEAD)
+            prefetch(indices, p + AHEAD)
             a += col[indices[p]]
             b += col[indices[p + one]]
             c += col[indices[p + two]]
@@ -101,7 +101,7 @@ def remove_offsets(indptr: Array, indices: Array, values: Array, col: Array, out
             continue
         first, total = values[start], 0.0
         for p in range(start, stop):
-            prefetch(values, p + _AHEAD)
+            prefetch(values, p + AHEAD)
             out[p] = (values[p] - first) - col[indices[p]]
             total = plus(total, out[p])
         mean = total / (stop - start)

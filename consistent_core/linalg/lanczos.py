@@ -4,12 +4,12 @@ import numpy as np
 
 from consistent_core.errors import ConvergenceError
 from consistent_core.linalg.matrices import Matrix, tall_inner, tall_times
+from consistent_core.linalg.stopping import Stop
+from consistent_core.linalg.symmetric import largest_eigenpairs
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.progress import report
 
-_MOST_STEPS = 2_000
-_STRICT_STEPS = 300  # values that take longer are all but tied, and a miss beats an error
 _MOST_REMOVALS = 4
 _MOST_REPAIRS = 30  # of one block; two or three are usual when it has lost rank
 
@@ -20,14 +20,14 @@ def basis_size(rank: int, width: int) -> int:
 
 
 def leading_eigenpairs(
-    matrix: Matrix, rank: int, tol: float, start: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The largest `rank` eigenvalues of A'A, descending, and their vectors as columns.
+    matrix: Matrix, stop: Stop, most_steps: int, start: Array, rng: np.random.Generator
+) -> tuple[Array, Array] | None:
+    """The largest `stop.rank` eigenvalues of A'A, descending, and their vectors as columns.
 
-    It stops when each value's square root is estimated to be within `tol`, relatively.
-    A must have more columns than `basis_size` and one more block like `start`.
+    None if `most_steps` are too few. A must have more columns than `basis_size` and one more
+    block like `start`.
     """
-    size, width = start.shape
+    (size, width), rank = start.shape, stop.rank
     capacity, dtype = basis_size(rank, width), matrix.dtype
     require_memory(
         np.dtype(dtype).itemsize * size * (capacity + 2 * rank) + 40 * capacity**2,
@@ -36,8 +36,8 @@ def leading_eigenpairs(
     rows = np.empty((capacity, size), dtype)  # by rows, so that unused memory stays untouched
     projected = np.zeros((capacity, capacity))  # its upper triangle is basis' A'A basis
     block = _orthonormalise(start.astype(dtype), rows[:0].T, 0.0, rng)
-    used, coupled_from, monitor = 0, 0, _Monitor(tol, np.finfo(dtype).eps)
-    for step in range(_MOST_STEPS):
+    used = coupled_from = 0
+    for step in range(most_steps):
         report("singular values", step)
         new = slice(used, used + width)
         rows[new], used = block.T, used + width
@@ -51,53 +51,21 @@ def leading_eigenpairs(
             projected[first:used, new] += overlap
             if removal and (_lengths(overlap) <= _lengths(image)).all():
                 break
-        coupled_from = new.start
+        coupled_from, gram = new.start, projected[:used, :used]
+        if pairs := stop.converged_pairs(gram, image):
+            return pairs[0][:rank], tall_times(rows[:used].T, pairs[1].astype(dtype))
         block = _orthonormalise(image, rows[:used].T, sizes, rng)
-        gram = projected[:used, :used]
-        if used >= 2 * rank and monitor.converged(np.linalg.eigvalsh(gram, "U")[::-1][:rank]):
-            values, vectors = _ritz_pairs(gram, rank, dtype)
-            return values, tall_times(rows[:used].T, vectors)
         if used == capacity:
             used, coupled_from = capacity // 2 // width * width, 0
-            values, vectors = _ritz_pairs(gram, used, dtype)
-            rows[:used] = tall_times(rows.T, vectors).T
+            values, vectors = largest_eigenpairs(gram, used)
+            rows[:used] = tall_times(rows.T, vectors.astype(dtype)).T
             projected[:] = 0
-            projected[:used, :used] = np.diag(values)
-    raise ConvergenceError(f"the SVD did not reach tol={tol:g} in {_MOST_STEPS:,} steps")
-
-
-class _Monitor:
-    """Estimates the remaining error of Ritz values, which only rise, from their recent gains."""
-
-    def __init__(self, tol: float, rounding: float) -> None:
-        self.tol, self.rounding = tol, rounding
-        self.values: Array | None = None
-        self.gains: list[float] = []
-
-    def converged(self, values: Array) -> bool:
-        before, self.values = self.values, values
-        if before is None:
-            return False
-        noise = 1e-14 * values[0] + self.rounding**2 * values[0] + np.finfo(float).tiny
-        # Halved, since a square root has half the relative error.
-        gain = float(((values - before - noise) / np.maximum(values, noise)).max()) / 2
-        if gain <= 0:
-            return True
-        self.gains.append(gain)
-        # In a long run single gains are erratic, and one that dips would pass for convergence.
-        span = max(1, len(self.gains) // 6) if len(self.gains) < _STRICT_STEPS else 1
-        recent, earlier = sum(self.gains[-span:]), sum(self.gains[-2 * span : -span])
-        # The sum of geometrically falling gains, doubled, and never less than half the last.
-        return recent < earlier and max(gain / 2, 2 * recent**2 / (earlier - recent)) <= self.tol
+            projected[:used, :used] = np.diag(values[:used])
+    return None
 
 
 def _lengths(columns: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
-
-
-def _ritz_pairs(gram: Array, count: int, dtype: np.dtype) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(gram, "U")
-    return values[::-1][:count], vectors[:, ::-1][:, :count].astype(dtype)
 
 
 def _orthonormalise(

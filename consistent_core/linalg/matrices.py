@@ -26,6 +26,11 @@ class Matrix(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, int]: ...
 
+    @property
+    @abstractmethod
+    def cells(self) -> int:
+        """How many entries a product reads."""
+
     @abstractmethod
     def times(self, x: Array) -> Array:
         """A x"""
@@ -41,6 +46,12 @@ class Matrix(ABC):
     def gram_times(self, x: Array) -> Array:
         """A' A x"""
         return self.transposed_times(self.times(x))
+
+    def gram(self) -> Array:
+        """A' A"""
+        identity = np.eye(self.shape[1], dtype=self.dtype)
+        starts = range(0, len(identity), LANES)
+        return np.hstack([self.gram_times(identity[:, k : k + LANES]) for k in starts])
 
     def dominant_directions(self) -> tuple[Array, Array] | None:
         """The left and right vectors of a rank-one part that may dwarf the rest."""
@@ -59,11 +70,20 @@ class Transposed(Matrix):
     def shape(self) -> tuple[int, int]:
         return self.original.shape[::-1]
 
+    @property
+    def cells(self) -> int:
+        return self.original.cells
+
     def times(self, x: Array) -> Array:
         return self.original.transposed_times(x)
 
     def transposed_times(self, x: Array) -> Array:
         return self.original.times(x)
+
+    def gram(self) -> Array:
+        if isinstance(self.original, Dense):
+            return Dense(self.original.array.T).gram()
+        return super().gram()
 
     def in_float64(self) -> Matrix:
         return Transposed(self.original.in_float64())
@@ -85,14 +105,21 @@ class Dense(Matrix):
     def shape(self) -> tuple[int, int]:
         return len(self.array), self.array.shape[1]
 
+    @property
+    def cells(self) -> int:
+        return self.array.size
+
     def times(self, x: Array) -> Array:
         return tall_times(self.array, x.astype(self.dtype, copy=False))
 
     def transposed_times(self, x: Array) -> Array:
         return tall_inner(self.array, x.astype(self.dtype, copy=False))
 
+    def gram(self) -> Array:
+        return tall_inner(self.array, self.array)
+
     def in_float64(self) -> Matrix:
-        return Dense(self.array.astype(np.float64))
+        return Dense(self.array.astype(np.float64, copy=False))
 
 
 @dataclass(frozen=True)
@@ -111,6 +138,10 @@ class Sparse(Matrix):
     @property
     def shape(self) -> tuple[int, int]:
         return self.blocks.shape
+
+    @property
+    def cells(self) -> int:
+        return self.blocks.nnz
 
     def times(self, x: Array) -> Array:
         product = self.sparse_part_times(x)
@@ -137,6 +168,8 @@ class Sparse(Matrix):
         return product
 
     def in_float64(self) -> Matrix:
+        if self.dtype == np.float64:
+            return self
         return replace(self, dtype=np.float64, stored_as_is=False)
 
     def dominant_directions(self) -> tuple[Array, Array] | None:

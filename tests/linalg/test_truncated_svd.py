@@ -4,6 +4,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import consistent_core as cc
+from consistent_core.linalg import svd
+from consistent_core.linalg.symmetric import largest_eigenpairs
 
 
 def with_spectrum(values, shape):
@@ -73,14 +75,67 @@ def test_bad_input(matrix, rank, message):
         cc.truncated_svd(matrix, rank)
 
 
-@pytest.mark.parametrize("rank", [10, 32])
-def test_the_tolerance_is_met_on_a_spectrum_without_gaps(rank):
-    values = np.linspace(2, 1, 12_000)
-    found = cc.truncated_svd(scipy.sparse.diags_array(values.astype(np.float32)), rank)[1]
-    assert_allclose(found, values[:rank], rtol=1e-3)
+def above_the_rest(*top, size=1500):
+    top = np.concatenate(top)
+    return np.r_[top, np.linspace(0.9, 0, size - top.size)]
 
 
-def test_crowded_values_do_not_exhaust_the_steps():
-    values = np.cos(np.arange(20_000) // 2 * np.pi / 20_000)  # those of a ring
-    found = cc.truncated_svd(scipy.sparse.diags_array(values.astype(np.float32)), 26, 1e-6)[1]
-    assert_allclose(found, values[:26], rtol=5e-5)
+def ring(size):
+    return np.cos(np.arange(size) // 2 * np.pi / size)
+
+
+def diagonal(values):
+    return scipy.sparse.diags_array(values.astype(np.float32))
+
+
+@pytest.mark.parametrize("rank", [1, 10, 32])
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.linspace(2, 1, 1500),
+        above_the_rest(np.linspace(1.01, 1, 40)),
+        above_the_rest(np.linspace(1.02, 1, 100)),
+        above_the_rest([1.003], np.ones(1000)),
+        above_the_rest(np.linspace(3, 2, 8), np.linspace(1.004, 1, 50)),
+    ],
+    ids=["no gaps", "cluster", "wide cluster", "one above many", "cluster below"],
+)
+def test_the_tolerance_is_met_on_nearly_tied_values(values, rank, monkeypatch):
+    monkeypatch.setattr(svd, "_FEW_COLUMNS", 0)
+    assert_allclose(cc.truncated_svd(diagonal(values), rank)[1], values[:rank], rtol=1e-3)
+
+
+def test_a_small_matrix_too_crowded_to_iterate_on_goes_to_lapack(monkeypatch):
+    monkeypatch.setattr(svd, "_FEWEST_STEPS", 0)
+    values = np.linspace(1, 0, 400) ** 0.01
+    assert_allclose(cc.truncated_svd(diagonal(values), 26, 1e-6)[1], values[:26], rtol=1e-6)
+
+
+def test_crowded_values_raise_but_still_serve_a_model(monkeypatch):
+    monkeypatch.setattr(svd, "_MOST_STEPS", 30)
+    matrix = diagonal(ring(5000))
+    with pytest.raises(cc.ConvergenceError, match="nearly tied"):
+        cc.truncated_svd(matrix, 4, 1e-5)
+    assert svd.leading_right_vectors(svd._checked(matrix)[0], 4, 1e-3, 0)[0].size
+
+
+def test_float32_input_meets_a_tight_tolerance():
+    dense = with_spectrum(0.9 ** np.arange(60), (500, 400)).astype(np.float32)
+    exact = np.linalg.svd(dense.astype(np.float64), compute_uv=False)
+    for part in (dense, scipy.sparse.csr_array(dense)):
+        assert_allclose(cc.truncated_svd(part, 40, 2e-7)[1], exact[:40], rtol=2e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "values",
+    [np.linspace(2, 1, 90), np.repeat([3.0, 2, 1], [7, 30, 53]), np.zeros(90), ring(90) + 1],
+    ids=["apart", "repeated", "zero", "pairs"],
+)
+def test_largest_eigenpairs_of_a_symmetric_matrix(values, dtype):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(90, 90)))[0]
+    matrix, rounding = (axes * values @ axes.T).astype(dtype), 200 * np.finfo(dtype).eps
+    found, vectors = largest_eigenpairs(np.triu(matrix), 12)
+    assert_allclose(found, values, atol=rounding)
+    assert_allclose(matrix @ vectors, vectors * values[:12], atol=rounding)
+    assert_allclose(vectors.T @ vectors, np.eye(12), atol=rounding)
