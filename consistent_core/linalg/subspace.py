@@ -29,7 +29,7 @@ def leading_subspace(matrix: LocalBlocks, rank: int) -> tuple[Array, Array]:
     basis[:] = np.random.default_rng(0).random(shape, np.float32) - np.float32(0.5)
     cut, degree = 0.0, 1
     with serial_blas():
-        for _ in range(_ROUNDS):
+        for done in range(_ROUNDS):
             _filter(matrix, basis, image, cut, degree)
             squares, axes = np.linalg.eigh(_gram(image))
             squares, axes = squares[::-1], axes[:, ::-1]
@@ -37,7 +37,8 @@ def leading_subspace(matrix: LocalBlocks, rank: int) -> tuple[Array, Array]:
             lengths = np.sqrt(np.where(real, squares, np.inf))
             _rotate(image, (axes / lengths).astype(np.float32), basis)
             values = _unfiltered(np.sqrt(squares * real), cut, degree)
-            if _ and real[-1] and values[0] > values[-1]:
+            # The first round's values say nothing, since its start is not orthonormal.
+            if done and real[-1] and values[0] > values[-1]:
                 cut = values[-1]
                 reach = math.acosh(_MOST_GROWTH) / math.acosh(2 * values[0] / cut - 1)
                 degree = min(int(reach), _HIGHEST_DEGREE)

@@ -15,14 +15,17 @@ from consistent_core.runtime.arrays import Array
 Allowed = tuple[Array, Array, Array]
 """The items that may be retrieved, as `best_of_products` takes its columns."""
 
-_CANDIDATES = 96, 192
+_CANDIDATES = 128, 224
 _ITEMS_PER_CANDIDATE = 100
 
+# Mixes of the four weights of a link, and of the four lengths of memory.
 _REGRESSION_MIX = 0.5, 1.0, 0.0, 0.0
 _SEQUENCE_MIX = 0.5, 1.0, 0.2, 0.5
 _RECENCY_MIX = np.array([0.3, 1.0, 1.0, 0.0], np.float32)
-_OLD_WEIGHT = 0.5
-_POPULARITY = 0.002
+_OLD_WEIGHT = 0.5  # of the whole history, however old, beside the recent items
+_FORGOTTEN = 1e-4
+_POPULARITY = 0.002  # it only orders the items that have no links
+_PAST_POPULARITY = 0.02  # beside recent popularity
 # A link that is weak both by itself and for its source hardly changes who is a candidate.
 _WEAKEST, _WEAKEST_SHARE = 0.006, 0.1
 
@@ -42,7 +45,9 @@ class Retriever:
         popularity = signals.counts
         if sequence is not None:
             self.tables.append(sequence.links.mixed(_SEQUENCE_MIX))
-            popularity = sequence.recent_counts[:, 0] + np.float32(0.02) * signals.counts
+            popularity = (
+                sequence.recent_counts[:, 0] + np.float32(_PAST_POPULARITY) * signals.counts
+            )
         self.popularity = popularity / max(popularity.max(), 1)
         forward = [_forward(table) for table in self.tables]
         self._forward = _arrays(LocalBlocks.stack(list(map(_arrays, forward)), popularity.size))
@@ -76,7 +81,7 @@ class Retriever:
         if len(weights) > 1:
             rows = cells.indices[:, None] + np.array([0, cells.shape[1]], np.uint32)
             both = np.stack(weights, axis=1).ravel()
-            left = keep_cells(2 * cells.indptr, rows.ravel(), both, both > 1e-4)
+            left = keep_cells(2 * cells.indptr, rows.ravel(), both, both > _FORGOTTEN)
         return best_columns(left, self._forward, items, barred, count)[0]
 
 

@@ -1,5 +1,6 @@
 """Cuts of the training data that the ranker learns from. They never depend on a value."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +16,13 @@ from consistent_core.runtime.threads import run_tasks
 _HELD_OUT = 0.12  # of a user's items
 _MOST_HELD_OUT = 15  # of one user's
 _MOST_USERS = 6000
-_MOST_LAST_ITEMS = 12_500
+_MOST_LAST_ITEMS = 20_000
 _MOST_LAST_OF_A_USER = 4
 _WITHOUT_TIMES = 16  # one example in so many, since a new user may come without them
-_TAIL = 16  # random other items, from which the ranker learns to order what is not retrieved
-_TAIL_WEIGHT = 0.25  # their order matters less, and so few of them make a noisy sample
+# An example has the first candidates, a sample of the later ones, and random other items, from
+# which the ranker learns to order what is not retrieved.
+_HEAD, _MIDDLE, _TAIL = 32, 48, 16
+_TAIL_WEIGHT = 0.25  # the tail's order matters less, and so few make a noisy sample
 _USERS_PER_TASK = 64
 
 
@@ -65,50 +68,56 @@ def cut(whole: Histories, most: int, seed: int) -> Cut:
 
 
 def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
-    """The features and targets of each history's candidates, and of some other items."""
+    """The features and targets of a sample of each history's candidates, and of other items."""
     retriever, users = Retriever(signals), cut.histories.lengths.size
     rated = np.flatnonzero(signals.counts)
-
-    count = candidate_count(signals.counts.size)
-    shape = users, count + _TAIL
-    out = Examples(
-        np.empty((*shape, signals.width), np.float32), *np.empty((2, *shape), np.float32)
-    )
+    stride = math.ceil((candidate_count(signals.counts.size) - _HEAD) / _MIDDLE)
+    count, shape = _HEAD + stride * _MIDDLE, (users, _HEAD + _MIDDLE + _TAIL)
+    widths = _HEAD, _MIDDLE, _TAIL
+    stands_for = 1, stride, _TAIL_WEIGHT * max((rated.size - count) / _TAIL, 1)
+    offsets, weights = np.log(stands_for).repeat(widths), np.repeat([1, 1, _TAIL_WEIGHT], widths)
+    features = np.empty((*shape, signals.width), np.float32)
+    out = Examples(features, *np.empty((2, *shape), np.float32))
 
     def describe(first: int) -> None:
-        rows = np.arange(first, min(first + _USERS_PER_TASK, users))
-        histories, wanted = cut.histories.take(rows), cut.targets.take(rows)
+        rows, rng = slice(first, first + _USERS_PER_TASK), np.random.default_rng([seed, first])
+        histories, wanted = cut.histories.sliced(rows), cut.targets.take(np.arange(users)[rows])
         if first // _USERS_PER_TASK % _WITHOUT_TIMES == _WITHOUT_TIMES - 1:
-            histories = histories.without_times()
+            histories = Histories(histories.cells)
         seen = histories.cells.indptr, histories.cells.indices
         best = retriever.best(histories, retriever.everything, seen, count)
-        tail = np.random.default_rng([seed, first]).choice(rated, (rows.size, _TAIL))
-        ordered = np.sort(np.maximum(best, 0)).astype(np.uint32).ravel()
-        retrieved = LocalBlocks(
-            count * np.arange(rows.size + 1), ordered, ordered, signals.counts.size
-        )
-        is_missed = retrieved.find(wanted.row_positions(), wanted.indices) < 0
-        is_missed &= signals.counts[wanted.indices] > 0
-        missed = Histories(wanted).where(is_missed).cells
-        places = _places_in_runs(missed.row_counts)
-        room = places < _TAIL // 4
-        tail[missed.row_positions()[room], places[room]] = missed.indices[room]
-        lines = np.arange(rows.size)[:, None]
-        tail[(retrieved.find(lines, tail) >= 0) | (histories.cells.find(lines, tail) >= 0)] = -1
-        candidates = np.hstack([best, tail])
-        found = wanted.find(lines, candidates)
-        targets = np.where(found >= 0, wanted.values[found], 0)
-        offsets = np.where(candidates < 0, -np.inf, 0).astype(np.float32)
-        offsets[:, count:] += np.log(
-            np.float32(max((rated.size - count) / _TAIL, 1) * _TAIL_WEIGHT)
-        )
-        targets[:, count:] *= _TAIL_WEIGHT
-        part = slice(first, first + rows.size)
-        out.features[part] = signals.features(histories, np.maximum(candidates, 0))
-        out.offsets[part], out.targets[part] = offsets, targets
+        middle = _one_of_each(best[:, _HEAD:].reshape(-1, _MIDDLE, stride), wanted, rng)
+        tail = _others(rng.choice(rated, (len(best), _TAIL)), best, histories.cells, wanted)
+        candidates = np.hstack([best[:, :_HEAD], middle, tail])
+        candidates[signals.counts[candidates] == 0] = -1
+        found = wanted.find(np.arange(len(best))[:, None], candidates)
+        out.targets[rows] = weights * np.where(found >= 0, wanted.values[found], 0)
+        out.offsets[rows] = np.where(candidates < 0, -np.inf, offsets)
+        out.features[rows] = signals.features(histories, np.maximum(candidates, 0))
 
     run_tasks(describe, range(0, users, _USERS_PER_TASK))
     return out
+
+
+def _one_of_each(groups: Array, wanted: LocalBlocks, rng: np.random.Generator) -> Array:
+    """From each group of a user's candidates, a `wanted` one if it has any, and else any."""
+    is_wanted = wanted.find(np.arange(len(groups))[:, None, None], groups) >= 0
+    places = (is_wanted + rng.random(groups.shape)).argmax(axis=2)
+    return np.take_along_axis(groups, places[:, :, None], axis=2)[:, :, 0]
+
+
+def _others(drawn: Array, best: Array, seen: LocalBlocks, wanted: LocalBlocks) -> Array:
+    """The `drawn` items, led by some wanted ones that are not among the `best`.
+
+    An item that is among those, or `seen`, becomes -1.
+    """
+    ordered, rows = np.sort(np.maximum(best, 0)).ravel(), np.arange(len(best))[:, None]
+    retrieved = LocalBlocks(best.shape[1] * np.arange(len(best) + 1), ordered, ordered, 0)
+    missed = Histories(wanted).where(retrieved.find(wanted.row_positions(), wanted.indices) < 0)
+    places = _places_in_runs(missed.lengths)
+    fits = places < _TAIL // 4
+    drawn[missed.cells.row_positions()[fits], places[fits]] = missed.cells.indices[fits]
+    return np.where((retrieved.find(rows, drawn) >= 0) | (seen.find(rows, drawn) >= 0), -1, drawn)
 
 
 def _cells_of(cells: LocalBlocks, rows: Array) -> Array:

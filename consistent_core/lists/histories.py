@@ -1,6 +1,6 @@
 """Users' ratings as lists see them: which items, in what order of liking, and of time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -63,9 +63,6 @@ class Histories:
         kept = keep_cells(cells.indptr, cells.indices, cells.values, keep)
         times = None if self.times is None else self.times[keep]
         return Histories(LocalBlocks(*kept, cells.shape[1]), times)
-
-    def without_times(self) -> "Histories":
-        return replace(self, times=None)
 
     @cached_property
     def liking(self) -> Array:

@@ -21,7 +21,7 @@ from consistent_core.runtime.threads import run_tasks, serial_blas
 
 MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample of the users
 # If so small a share of the ratings is enough for the ranker, the signals do without it for good.
-_SMALL_CUT, _ENOUGH_HELD_OUT = 0.015, 8000
+_SMALL_CUT, _ENOUGH_HELD_OUT = 0.01, 40_000
 _CUT_RATINGS, _MOST_CUTS = 170_000, 4  # small data give few examples, and are cheap to cut again
 _FEWEST_RATINGS = 1000  # with fewer, the ranker keeps its fixed weights
 _SHORT_SHARE = 0.1

@@ -16,9 +16,9 @@ from consistent_core.runtime.threads import run_slices
 from consistent_core.storage.state import Axes
 
 _HIDDEN = 32
-_USERS_PER_STEP = 16
-_EPOCHS = 3
-_STEPS = 300, 1500
+_USERS_PER_STEP = 32
+_EPOCHS = 5
+_STEPS = 200, 1500
 _RATE = 0.02
 _PENALTY = 15.0
 _FIXED = {

@@ -57,14 +57,15 @@ class _Search:
     def nearest(self, queries: Array, n: int) -> tuple[Array, Array]:
         itself = pointers(np.ones(queries.size, int)), queries.astype(np.uint32)
         links = self._links.take(queries)
-        is_link: Array = np.arange(links.row_counts.max()) < links.row_counts[:, None]
+        longest = int(links.row_counts.max())
+        is_link = np.arange(longest) < links.row_counts[:, None]
         linked, weights = np.full(is_link.shape, -1), np.zeros(is_link.shape)
         linked[is_link], weights[is_link] = links.indices, np.maximum(links.values, 0)
         candidates = np.hstack([linked, self._index.select(self._vectors[queries], *itself, n)])
         scores: Array = np.empty(candidates.shape)
         pairs = queries.repeat(candidates.shape[1]), np.maximum(candidates, 0).ravel()
         pair_products(self._vectors, self._vectors, *pairs, scores.ravel())
-        scores[:, : weights.shape[1]] += weights
+        scores[:, :longest] += weights
         scores[candidates < 0] = -np.inf
         without_repeats(candidates, scores)
         return best_of(candidates, scores, n)

@@ -15,9 +15,10 @@ from consistent_core.lists.signals.links import WeightedHistory
 from consistent_core.runtime.arrays import Array, aligned_zeros
 from consistent_core.storage.state import Axes
 
-_RANKS = 32, 256
+_RANKS = 32, 512
 _ITEMS_PER_FACTOR = 50
 _MOST_FLOATS = 1 << 25
+_MOST_STEPS = 1 << 31  # of one pass over the ratings
 _TASTE_RANK = 16
 _PADDING = 10.0  # without it every small component has a leading singular vector
 
@@ -57,6 +58,7 @@ class LowRank:
 def rank_for(pattern: LocalBlocks) -> int:
     sizes = [int((counts > 1).sum()) for counts in (pattern.row_counts, pattern.column_counts)]
     rank = min(min(sizes) // _ITEMS_PER_FACTOR, _MOST_FLOATS // pattern.shape[1])
+    rank = min(rank, _MOST_STEPS // max(pattern.nnz, 1))
     return int(np.clip(rank // _RANKS[0] * _RANKS[0], *_RANKS))
 
 
@@ -71,7 +73,7 @@ def pattern_filters(pattern: LocalBlocks) -> LowRank:
 
 
 def taste_filters(pattern: LocalBlocks, liking: Array) -> LowRank:
-    """From the cells' `liking`: each vector counts once, or by a power of its singular value."""
+    """From the cells' `liking`: all vectors alike, and the leading ones above all, twice each."""
     if not liking.any():
         return LowRank(np.zeros((pattern.shape[1], 0), np.float32), np.zeros((4, 0), np.float32))
     weighted = _weighted(pattern, -0.25)

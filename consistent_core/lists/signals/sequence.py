@@ -13,15 +13,15 @@ from consistent_core.kernels.transitions import count_transitions
 from consistent_core.linalg.subspace import leading_subspace
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.signals.links import Links
-from consistent_core.lists.signals.low_rank import LowRank, rank_for
+from consistent_core.lists.signals.low_rank import LowRank
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks
 from consistent_core.storage.state import Axes
 
 _REACH = 15
-_LINKS = 128
+_LINKS = 256
 _PADDING = 5
-_LEAST_RANK = 128
+_RANK = 128
 _RECENT_SHARES = 0.15, 0.02  # of all events: the memory of the two counts of recent popularity
 _MILESTONES = 64
 _ITEMS_PER_TASK = 2048
@@ -41,7 +41,7 @@ class Sequence:
         assert histories.times is not None
         cells = histories.cells
         counts = _transition_counts(histories)
-        vectors = _graph_vectors(counts, max(rank_for(cells), _LEAST_RANK))
+        vectors = _graph_vectors(counts, _RANK)
         shares = counts.weights / (cells.column_counts[counts.sources, None] + _PADDING)
         _, places, ties = np.unique(histories.times, return_inverse=True, return_counts=True)
         ages = (1 - ties.cumsum() / cells.nnz)[places]
