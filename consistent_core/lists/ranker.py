@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from consistent_core.lists.signals import features as columns
+from consistent_core.lists.signals.features import Signals
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.progress import report
 from consistent_core.runtime.threads import run_slices
@@ -65,10 +66,10 @@ class Ranker:
     def learn(cls, parts: list[Examples], width: int) -> "Ranker":
         """The ranker that fits these examples, which have `width` features."""
         fixed = np.zeros(width, np.float32)
-        weights = _FIXED_WITH_TIME if width > 64 else _FIXED
+        weights = _FIXED_WITH_TIME if width == Signals.width_for(timed=True) else _FIXED
         fixed[list(weights)] = list(weights.values())
         if not any(part.targets.any() for part in parts):
-            return cls(fixed, np.zeros((width, 0), np.float32), fixed[:0], fixed[:0])
+            return cls(fixed, np.zeros((width, 1), np.float32), *np.zeros((2, 1), np.float32))
         features, offsets, targets = (
             map(np.concatenate, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
         )

@@ -15,7 +15,7 @@ from consistent_core.lists.signals.links import WeightedHistory
 from consistent_core.runtime.arrays import Array, aligned_zeros
 from consistent_core.storage.state import Axes
 
-_RANKS = 32, 512
+_RANKS = 64, 512
 _ITEMS_PER_FACTOR = 50
 _MOST_FLOATS = 1 << 25
 _MOST_STEPS = 1 << 31  # of one pass over the ratings
