@@ -36,7 +36,16 @@ def _construction(users, items, values):
 
 @case("canonicalize", ["small", "1m", "20m", "tail", "band", "wide", "dense"])
 def canonical_form(data):
-    ratings = data.ratings
+    yield from _canonical_form(data.ratings)
+
+
+@case("canonicalize-transposed", ["1m", "tail", "band", "wide"])
+def canonical_form_of_the_transpose(data):
+    users, items, values = data.triples
+    yield from _canonical_form(cc.Ratings.from_triples(items, users, values))
+
+
+def _canonical_form(ratings):
     rows, columns, values = ratings.with_position_ids().to_triples()
 
     def largest_mean(residuals):

@@ -1,7 +1,7 @@
 """Preconditioned conjugate gradients for the normal equations of offsets."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,12 +33,12 @@ class NormalEquations:
 
 
 def conjugate_gradients(
-    system: NormalEquations, tol: float, stronger: Callable[[], Operator] | None = None
+    system: NormalEquations, tol: float, stronger: Iterator[Operator]
 ) -> tuple[Array, float]:
     """Solve until each residual mean is within `tol` of the size of what the fit leaves.
 
-    Returns x and that size, a root mean square. The weights precondition; if they prove slow,
-    `stronger` is called for a better preconditioner.
+    Returns x and that size, a root mean square. The weights precondition at first. Whenever
+    the iteration proves slow, it takes the next preconditioner from `stronger`.
     """
     with serial_blas():
         return _iterate(system, tol, stronger)
@@ -50,14 +50,14 @@ def rounding_of(x: Array) -> float:
 
 
 def _iterate(
-    system: NormalEquations, tol: float, stronger: Callable[[], Operator] | None
+    system: NormalEquations, tol: float, stronger: Iterator[Operator]
 ) -> tuple[Array, float]:
     x, residual, left = np.zeros_like(system.rhs), system.rhs.copy(), system.squares
     floor = ROUNDING * system.scale
     inverse_weights, direction = 1 / system.weights, np.zeros_like(x)
     precondition: Operator | None = None
     errors: list[float] = []
-    previous = math.inf
+    previous, since = math.inf, 0
     for step in range(MOST_STEPS):
         means = residual * inverse_weights
         size = math.sqrt(max(left, 0) / system.observations)
@@ -69,8 +69,8 @@ def _iterate(
             return x, size
         report("canonical form", step)
         errors.append(error)
-        if stronger and not precondition and _is_slow(errors, target):
-            precondition, previous = stronger(), math.inf
+        if _is_slow(errors[since:], target) and (better := next(stronger, None)):
+            precondition, previous, since = better, math.inf, step
         improved = precondition(residual) if precondition else means
         progress = float(residual @ improved)
         direction *= progress / previous

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from consistent_core.data.blocks import Blocks
+from consistent_core.kernels.jit import Kernel
 from consistent_core.kernels.offsets import spread_row_means
 from consistent_core.runtime.arrays import Array
 
@@ -27,7 +29,19 @@ class Laplacian:
         """The first term."""
         return self.pattern.column_counts + (0.0 if self.grounds is None else self.grounds)
 
+    @cached_property
+    def weights(self) -> Array:
+        """What turns each column's residual into a mean."""
+        return np.maximum(self.diagonal, 1.0)
+
     def times(self, col: Array) -> Array:
         """One pass over the pattern."""
         spread = self.pattern.reduce(spread_row_means, col, self.grounded_rows)
         return np.subtract(self.diagonal * col, spread, out=spread)
+
+
+def renumbered(blocks: Blocks, width: int, kernel: Kernel, *shared: Any) -> Blocks:
+    """`blocks.restructure`, for a kernel that gives the columns new numbers below `width`."""
+    pattern = blocks.restructure(kernel, *shared)
+    pattern.shape = pattern.shape[0], width
+    return pattern

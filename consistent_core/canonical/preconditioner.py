@@ -1,14 +1,16 @@
-"""The preconditioner for slowly mixing patterns: an approximate factor of the item graph."""
+"""Preconditioners for slowly mixing patterns, from approximate factors of the item graph."""
 
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
 
 from consistent_core.canonical.conjugate_gradients import Operator
-from consistent_core.canonical.laplacian import Laplacian
+from consistent_core.canonical.laplacian import Laplacian, renumbered
 from consistent_core.canonical.links import item_components
-from consistent_core.data.blocks import Blocks, ByRow
+from consistent_core.data.blocks import Block, Blocks, ByRow
+from consistent_core.kernels.components import lowest_nearby
 from consistent_core.kernels.elimination import (
     eliminate_nodes,
     eliminate_rows,
@@ -19,6 +21,35 @@ from consistent_core.runtime.arrays import Array
 
 _FEW_LEAVES = 0.01  # a share of the items that does not repay renumbering the graph
 _SMALL_CLIQUE = 3
+_LONG = 4  # times the mean length: such a row may join columns that are otherwise far apart
+_GROUP_SIZE = 8  # with smaller groups the graph is sparse, and cheap to factor whole
+
+
+def preconditioners(system: Laplacian) -> Iterator[Operator]:
+    """Each is dearer to build than the last, and copes with more patterns."""
+    pattern, width = system.pattern, system.pattern.shape[1]
+    keys = np.random.default_rng(0).permutation(width).astype(np.uint32)
+    longest = _LONG * pattern.nnz // max(np.count_nonzero(pattern.row_counts), 1)
+    lowest = pattern.reduce(lowest_nearby, keys, longest, combine=np.minimum)
+    names, groups = np.unique(lowest, return_inverse=True)
+    if names.size * _GROUP_SIZE <= width:
+        yield _two_levels(system, groups, names.size)
+    yield approximate_inverse(system)
+
+
+def _two_levels(system: Laplacian, groups: Array, count: int) -> Operator:
+    """The counts, plus a solution in which each group of neighbouring columns moves as one."""
+    merged = renumbered(system.pattern, count, _with_columns, groups.astype(np.uint32))
+    grounds = None if system.grounds is None else np.bincount(groups, system.grounds)
+    coarse = approximate_inverse(Laplacian(merged, grounds, system.grounded_rows))
+    inverse_weights = 1 / system.weights
+    return lambda residual: (
+        residual * inverse_weights + coarse(np.bincount(groups, residual))[groups]
+    )
+
+
+def _with_columns(indptr: Array, indices: Array, values: Array, columns: Array) -> Block:
+    return indptr, columns.take(indices), values
 
 
 def approximate_inverse(system: Laplacian) -> Operator:
@@ -38,7 +69,7 @@ def approximate_inverse(system: Laplacian) -> Operator:
     leaves = leaves[leaves < size]
     if leaves.size > _FEW_LEAVES * size:
         moved = _inverse(np.concatenate([leaves, np.delete(np.arange(size + 1), leaves)]))
-        turns, graph = moved[turns], _renumbered(graph, moved)
+        turns, graph = moved[turns], _reordered(graph, moved)
     turns = turns[:width].astype(np.intp)
     if system.grounds is not None:
         to_ground = system.grounds, (turns, np.full(width, size))
@@ -60,7 +91,7 @@ def _are_hubs(indptr: Array, indices: Array, values: Array, inverse_counts: Arra
     Eliminated first, such a row would leave a large clique, for which a tree is a poor stand-in.
     """
     running = np.zeros(indices.size + 1)
-    np.cumsum(inverse_counts[indices], out=running[1:])
+    np.cumsum(inverse_counts.take(indices), out=running[1:])
     return (np.diff(running[indptr]) > 1) & (np.diff(indptr) > _SMALL_CLIQUE)
 
 
@@ -103,7 +134,7 @@ def _sampled_graph(
     return scipy.sparse.csr_array((weights, tuple(ends)), shape=(ground + 1, ground + 1))
 
 
-def _renumbered(graph: scipy.sparse.csr_array, moved: Array) -> scipy.sparse.csr_array:
+def _reordered(graph: scipy.sparse.csr_array, moved: Array) -> scipy.sparse.csr_array:
     edges = graph.tocoo()
     a, b = moved[edges.row], moved[edges.col]
     return scipy.sparse.csr_array((edges.data, (np.minimum(a, b), np.maximum(a, b))), graph.shape)

@@ -11,9 +11,9 @@ from consistent_core.canonical.conjugate_gradients import (
     conjugate_gradients,
     rounding_of,
 )
-from consistent_core.canonical.laplacian import Laplacian
+from consistent_core.canonical.laplacian import Laplacian, renumbered
 from consistent_core.canonical.links import item_components
-from consistent_core.canonical.preconditioner import approximate_inverse
+from consistent_core.canonical.preconditioner import preconditioners
 from consistent_core.data.assembly import transpose
 from consistent_core.data.blocks import Blocks, LocalBlocks
 from consistent_core.kernels import leaves, offsets
@@ -82,16 +82,16 @@ def _solve_peeled(blocks: Blocks, shrinkage: float, row_shrinkage: float, tol: f
     core = order[: np.count_nonzero(counts > 1)]
     places = np.full(counts.size, core.size, np.uint32)
     places[core] = np.arange(core.size)
-    weights = shrinkage / (1 + shrinkage), float(row_shrinkage)
+    are_leaves = counts == 1
+    weights = shrinkage / (1 + shrinkage) if are_leaves.any() else 0.0, float(row_shrinkage)
     sums, grounds = blocks.reduce(leaves.core_sums, places, *weights, core.size)
-    pattern = blocks.restructure(leaves.core_rows, places, *weights, core.size)
-    pattern.shape = pattern.shape[0], core.size
-    grounded = any(weights)
-    matrix = Laplacian(pattern, grounds[:-1] + shrinkage if grounded else None, grounded)
+    pattern = renumbered(blocks, core.size, leaves.core_rows, places, *weights, core.size)
+    grounded = shrinkage or row_shrinkage
+    matrix = Laplacian(pattern, grounds[:-1] + shrinkage if grounded else None, any(weights))
     solution = _solve(matrix, sums, grounds[-1], blocks.nnz, tol)
     col = np.zeros(counts.size)
     col[core] = solution.col
-    if (are_leaves := counts == 1).any():
+    if are_leaves.any():
         col += blocks.reduce(leaves.leaf_residuals, are_leaves, *weights, col) / (1 + shrinkage)
     return solution._replace(col=col)
 
@@ -108,10 +108,10 @@ def _solve_transposed(blocks: LocalBlocks, shrinkage: float, tol: float) -> _Sol
 
 def _solve(matrix: Laplacian, sums: Array, squares: float, count: int, tol: float) -> _Solution:
     """`sums` is the right-hand side and then the objective at 0; `squares` is of `count` values."""
-    count, weights = max(count, 1), np.maximum(matrix.diagonal, 1.0)
+    count = max(count, 1)
     scale = math.sqrt(squares / count)
-    system = NormalEquations(matrix.times, sums[:-1], weights, sums[-1], count, scale)
-    return _Solution(*conjugate_gradients(system, tol, lambda: approximate_inverse(matrix)), scale)
+    system = NormalEquations(matrix.times, sums[:-1], matrix.weights, sums[-1], count, scale)
+    return _Solution(*conjugate_gradients(system, tol, preconditioners(matrix)), scale)
 
 
 def _centre(col: Array, components: Array, weights: Array) -> None:

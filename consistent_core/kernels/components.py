@@ -51,3 +51,19 @@ def merge_labels(labels: Array, others: Array) -> Array:
     for node in range(labels.size):
         _join(labels, _root(labels, others[node]), np.uint32(node))
     return _flatten(labels)
+
+
+@kernel
+def lowest_nearby(indptr: Array, indices: Array, values: Array, keys: Array, longest: int) -> Array:
+    """The lowest key among each column and those that share a row of up to `longest` cells."""
+    lowest = keys.copy()
+    for row in range(indptr.size - 1):
+        start, stop = cells_of(indptr, row)
+        if start == stop or stop - start > longest:
+            continue
+        key = keys[indices[start]]
+        for p in range(start, stop):
+            key = min(key, keys[indices[p]])
+        for p in range(start, stop):
+            lowest[indices[p]] = min(lowest[indices[p]], key)
+    return lowest

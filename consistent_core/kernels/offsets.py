@@ -64,6 +64,8 @@ def spread_row_means(
         start, stop = cells_of(indptr, row)
         if start == stop:
             continue
+        if grounded:
+            prefetch(values, start + AHEAD)
         a = b = c = d = 0.0  # four sums in flight; vector gathers are slower on many processors
         p = start
         while p + four <= stop:

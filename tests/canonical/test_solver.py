@@ -6,7 +6,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import consistent_core as cc
-from consistent_core.canonical import conjugate_gradients, solver
+from consistent_core.canonical import conjugate_gradients, preconditioner, solver
 
 
 def reviews(rng, users=300):
@@ -104,3 +104,24 @@ def test_ratings_that_offsets_explain_leave_zeros(pattern, transposed, backend):
     values = 5 + np.sin(cells.row) + np.cos(cells.col)
     form = cc.canonicalize(scipy.sparse.csr_array((values, cells.coords)), tol=1e-12)
     assert np.abs(form.ratings.to_triples()[2]).max() < 1e-10
+
+
+@pytest.mark.parametrize("shrinkage", [0, 1e-4])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_band_is_solved_by_groups_of_items(transposed, shrinkage, steps_of, monkeypatch):
+    sizes, factorise = [], preconditioner._factorise
+    monkeypatch.setattr(
+        preconditioner, "_factorise", lambda graph: sizes.append(graph.shape[0]) or factorise(graph)
+    )
+    assert steps_of(matrix_of(band, transposed), item_shrinkage=shrinkage) < 90
+    assert 0 < max(sizes) < 300
+
+
+def test_a_band_with_a_chain_attached_takes_few_steps(steps_of):
+    def band_with_a_long_tail(rng):
+        users, items = band(rng, 6000)
+        links = np.arange(400)
+        chain = 5999 + np.r_[links, links + 1], 24_000 + np.tile(links, 2)
+        return np.r_[users, chain[0]], np.r_[items, chain[1]]
+
+    assert steps_of(matrix_of(band_with_a_long_tail, False)) < 150

@@ -1,7 +1,7 @@
 """Least squares for values ~ a sum of offsets, one from each of several terms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import combinations, pairwise
@@ -168,7 +168,7 @@ class _Eliminated:
         squares = sums[0][-1]
         scale = math.sqrt(squares / observations)
         system = NormalEquations(self._times, rhs, self.weights, squares, observations, scale)
-        x, _ = conjugate_gradients(system, tol, self._pairwise_inverse)
+        x, _ = conjugate_gradients(system, tol, self._preconditioners())
         return [x[span] for span in self.spans]
 
     def _times(self, x: Array) -> Array:
@@ -177,8 +177,8 @@ class _Eliminated:
         )
         return reduce(iadd, parts)
 
-    def _pairwise_inverse(self) -> Operator:
-        """The sum of approximate solutions for each pair of terms alone (additive Schwarz)."""
+    def _preconditioners(self) -> Iterator[Operator]:
+        """One: the sum of approximate solutions for each pair of terms alone (additive Schwarz)."""
         large = [k for k, matrix in enumerate(self.matrices) if matrix.shape[1] > _FEW_LEVELS]
         with_rows = [
             (self.spans[k], approximate_inverse(Laplacian(self.matrices[k]))) for k in large
@@ -199,7 +199,7 @@ class _Eliminated:
                 x[second] -= y[first.stop - first.start :]
             return x
 
-        return solve
+        yield solve
 
     def _edges(self, j: int, k: int) -> LocalBlocks:
         """A row for each observation, which holds its levels of two terms."""
