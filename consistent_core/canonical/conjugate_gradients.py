@@ -15,6 +15,7 @@ Operator = Callable[[Array], Array]
 
 MOST_STEPS = 10_000
 ROUNDING = 1e-14  # relative to the data: no residual can be trusted below this
+_REBOUND = 100  # a rise of the error by this factor is no longer part of converging
 _EASY_STEPS = 4  # the first steps gain much on any pattern
 _FEWEST_STEPS = 12  # before the rate of convergence can be measured
 _PATIENCE = 130  # steps that cost about as much as building and using a stronger preconditioner
@@ -58,15 +59,21 @@ def _iterate(
     precondition: Operator | None = None
     errors: list[float] = []
     previous, since = math.inf, 0
+    # Long sums may round to more than the floor, and chasing that rounding makes x diverge.
+    # So the best x within their worst-case rounding is kept.
+    best: tuple[Array, float] | None = None
+    best_error = np.finfo(float).eps * system.weights.max(initial=0) * system.scale
     for step in range(MOST_STEPS):
         means = residual * inverse_weights
         size = math.sqrt(max(left, 0) / system.observations)
-        error, target = (
-            max(means.max(initial=0), -means.min(initial=0)),
-            max(tol * size, floor, rounding_of(x)),
-        )
+        error = max(means.max(initial=0), -means.min(initial=0))
+        target = max(tol * size, floor, rounding_of(x))
         if error <= target:
             return x, size
+        if error <= best_error:
+            best, best_error = (x.copy(), size), error
+        elif best and error > _REBOUND * best_error:
+            break
         report("canonical form", step)
         errors.append(error)
         if _is_slow(errors[since:], target) and (better := next(stronger, None)):
@@ -85,6 +92,8 @@ def _iterate(
         residual -= image
         left -= length * progress
         previous = progress
+    if best:
+        return best
     raise ConvergenceError(
         f"the canonical form did not converge: after {len(errors):,} steps a mean of {error:.1e} "
         f"is left, and the target is {target:.1e}; try a larger tol, or item_shrinkage"

@@ -29,7 +29,7 @@ def preconditioners(system: Laplacian) -> Iterator[Operator]:
     """Each is dearer to build than the last, and copes with more patterns."""
     pattern, width = system.pattern, system.pattern.shape[1]
     keys = np.random.default_rng(0).permutation(width).astype(np.uint32)
-    longest = _LONG * pattern.nnz // max(np.count_nonzero(pattern.row_counts), 1)
+    longest = _LONG * pattern.nnz // max(int(np.count_nonzero(pattern.row_counts)), 1)
     lowest = pattern.reduce(lowest_nearby, keys, longest, combine=np.minimum)
     names, groups = np.unique(lowest, return_inverse=True)
     if names.size * _GROUP_SIZE <= width:

@@ -125,3 +125,12 @@ def test_a_band_with_a_chain_attached_takes_few_steps(steps_of):
         return np.r_[users, chain[0]], np.r_[items, chain[1]]
 
     assert steps_of(matrix_of(band_with_a_long_tail, False)) < 150
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_rounding_of_long_sums_does_not_stop_an_exact_fit(transposed):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        ids = np.nonzero(rng.random((25_000, 3)) < rng.uniform(0.3, 1))[:: -1 if transposed else 1]
+        ratings = cc.Ratings.from_triples(*ids, np.sin(ids[0]) + np.cos(ids[1]))
+        assert not cc.canonicalize(ratings).ratings.to_triples()[2].any()
