@@ -16,11 +16,12 @@ _USUAL_NAMES = {
 }
 _TYPE_SUFFIX = re.compile(r":\s*(token|float|int|integer|long|double|str|string)(_seq|\d+)?$", re.I)
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
-_ROW_NUMBERS = re.compile(r"|index|level0|unnamed\d+|indexlevel\d+|row(id|no|num|number)?")
+_ROW_NUMBERS = re.compile(r"|index|level0|unnamed\d+|indexlevel\d+|row(id|no|num|number)?|s?no|nr")
 _MOMENTS = {"timestamp", "tstamp", "ts", "date", "datetime", "unixtime", "epoch", "when"}
 _BEFORE_TIME = {"unix", "review", "rating", "event", "click", "order", "purchase", "created"}
 _COUNTS = {"count", "plays", "playcount", "listens", "clicks", "hours"}
 _LABELS = {"id", "uuid", "year", "month", "week", "day", "order", "test", "split", "fold"}
+_LABELS |= {"category", "session", "position", "step", "seq", "sequence"}
 
 
 def _spellings(role: str) -> list[set[str]]:

@@ -61,8 +61,8 @@ def find_columns(
         events = " (rating=None for events)" if "rating" in unclear else ""
         raise InputError(
             f"cannot tell which of the columns {names[:20]} hold the {', '.join(unclear)}: rename "
-            f"them, name them in Ratings.from_frame{events}, or use Ratings.from_dense for a wide "
-            "table; an index is not a column"
+            f"them, name them in Ratings.from_frame{events}, or give a wide table's columns of "
+            "ratings to Ratings.from_dense; an index is not a column"
         )
     guessed = {role for role, k in found.items() if role not in roles_by_name([names[k]])}
     return {role: names[k] for role, k in found.items()}, guessed - named.keys()

@@ -11,12 +11,13 @@ import numpy as np
 from consistent_core.data import frames
 from consistent_core.data.columns import ROLES
 from consistent_core.data.conversion import as_array, as_numbers, as_table, library_of
-from consistent_core.data.times import EPOCH
+from consistent_core.data.times import is_stamp
 from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 
 _STARS = 11  # distinct values on a scale from 0 to 10
 _MARKS = 101  # and on one from 0 to 100
+_MOST_FIELDS = 8  # of a row with ids, a rating, a time and the like
 
 
 def named_roles(
@@ -39,12 +40,14 @@ def rating_columns(frame: Any, user: Any, item: Any, rating: Any, time: Any) -> 
         )
     if "rating" in guessed:
         values = _as_floats(frames.column(frame, found["rating"]))
-        if values is None or (values.size and _are_whole(values) and values.min() > EPOCH):
+        if values is None or _are_stamps(values):
             raise InputError(
                 f"the column {found['rating']!r} holds {'text' if values is None else 'times'}, it "
                 "seems: name the ratings with rating= in Ratings.from_frame, or give rating=None "
                 "for events"
             )
+        if (values == 1).all():  # it only says that the event took place
+            del found["rating"]
     return found
 
 
@@ -57,7 +60,9 @@ def checked_table(data: Any) -> Array:
     if table.ndim != 2 or not table.size:
         return table
     listed = isinstance(data, list) and isinstance(data[0], tuple)
-    if 2 <= table.shape[1] <= 4 and _are_whole(ids := table[:, :2]):
+    if any(map(_are_stamps, table.T[2:_MOST_FIELDS])) and _are_whole(table[:, :2]):
+        raise _may_be_triples(table)
+    if 2 <= table.shape[1] <= 4 and _are_whole(ids := table[:, :2]) and not _are_marks(table):
         # A table of stars repeats its few values; triples have many ids, or no repeated pair.
         few = max(np.unique(column).size for column in ids.T) <= _STARS
         is_full = (listed or table.shape[1] == 3) and not np.isnan(table).any()
@@ -92,6 +97,8 @@ def _may_be_triples(table: Array) -> InputError:
 def _may_be_wide(frame: Any, found: Mapping[str, Any], guessed: set[str]) -> bool:
     """Whether the columns that were taken for ids by position may hold ratings instead."""
     index = frame.index if library_of(frame) == "pandas" else None
+    if [str(name).lower() for name in found.values()] == list("uir"[: len(found)]):
+        return False
     if index is not None and (index.name is not None or index.dtype.kind not in "iu"):
         return True  # its labels are probably the users
     taken = {role: _numbers_in(frame, found[role]) for role in guessed}
@@ -123,6 +130,18 @@ def _as_floats(column: Any) -> Array | None:
         return as_numbers(column)
     except InputTypeError:
         return None
+
+
+def _are_stamps(values: Array) -> bool:
+    if not values.size or not values.min() > 1e7:
+        return False
+    return all(is_stamp(f"{value:.0f}") for value in (values.min(), values.max()))
+
+
+def _are_marks(table: Array) -> bool:
+    """Whether four columns reach about equally high on a scale up to 100, as no ids would."""
+    tops = table.max(axis=0)
+    return tops.size == 4 and _STARS < 0.75 * tops.max() <= tops.min() and tops.max() < _MARKS
 
 
 def _are_whole(values: Array) -> bool:

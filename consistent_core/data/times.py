@@ -12,6 +12,9 @@ from consistent_core.errors import InputError, InputTypeError
 from consistent_core.runtime.arrays import Array
 
 EPOCH = 1e8  # larger numbers look like Unix times: this many seconds lead to 1973
+_STAMP = re.compile(
+    r"([3-9]\d{8}|1\d{9})(\d{3}){0,3}(\.\d+)?|(19|20)\d\d(0\d|1[0-2])[0-3]\d(\d{6})?(\.0)?"
+)
 _NANOSECONDS = np.iinfo(np.int64).max  # on either side of 1970: from 1678 to 2261
 
 
@@ -24,6 +27,11 @@ class TimeError(InputError):
 
     def __str__(self) -> str:
         return f"at position {self.position}, {self.problem}"
+
+
+def is_stamp(number: str) -> bool:
+    """Whether this is a Unix time from 1979 to 2033, in seconds or finer, or like 20240131."""
+    return _STAMP.fullmatch(number) is not None
 
 
 def as_times(values: Any) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 
-from consistent_core.data.times import TimeError, as_times
+from consistent_core.data.times import TimeError, as_times, is_stamp
 from consistent_core.files.arrow import from_texts
 from consistent_core.files.cells import Complaint
 from consistent_core.files.sheets import Coded, Column
@@ -18,9 +18,7 @@ _DATE = re.compile(
 
 
 def looks_like_times(cells: list[str]) -> bool:
-    """Whether all are dates, or Unix times from 1979 to 2033 in seconds or finer."""
-    stamp = r"([3-9]\d{8}|1\d{9})(\d{3}){0,3}(\.\d+)?"
-    return bool(cells) and all(re.fullmatch(stamp, cell) or _DATE.fullmatch(cell) for cell in cells)
+    return bool(cells) and all(is_stamp(cell) or _DATE.fullmatch(cell) for cell in cells)
 
 
 def times_in(column: Column, complain: Complaint) -> Array:

@@ -14,6 +14,7 @@ from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, lar
 from consistent_core.files.sheets import Sheet
 
 _PERSON = re.compile(r"name|e-?mail|who|account|login|id$", re.I)
+_NOBODY = {"year", "url", "uri", "link", "genre", "genres", "comment", "comments", "note", "notes"}
 FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _WIDE = f"{option('wide', True)} for a table with a column for each item"
 _EVENTS = f"{option('rating', False)} if each row is an event, such as a click"
@@ -83,7 +84,7 @@ def _newcomer(
         return {**found, "item": left[0]} if len(left) == 1 else None
     # Another column may yet name several people.
     others = [k for k in left if k != found["item"] and "user" in roles]
-    others = [k for k in others if name_words(sheet.header[k])[-1:] != ["year"]]
+    others = [k for k in others if _NOBODY.isdisjoint(name_words(sheet.header[k])[-1:])]
     by_position = find_roles(sheet.header, found, roles, others)[0].get("user")
     if by_position is not None and by_position < found["item"]:
         return {**found, "user": by_position}
@@ -110,7 +111,7 @@ def _unclear(sheet: Sheet, roles: list[str]) -> InputError:
     columns = listed([sheet.label(k) for k in sheet.used])
     return InputError(
         f"cannot tell which of the columns {columns} of {sheet.name} hold the "
-        f"{' and '.join(roles)}: name them with {', '.join(options)}"
+        f"{', '.join(roles)}: name them with {', '.join(options)}"
     )
 
 

@@ -56,8 +56,9 @@ def _on_own_scale(values: Array, users: Array, odd: Array) -> Array:
     suspects = np.isin(users, np.unique(users[odd]))
     others = values[~suspects & ~np.isnan(values)]
     others = others if others.size else values[~odd & ~np.isnan(values)]
-    not_above = np.unique(users[suspects & (values <= others.max())])
-    not_below = np.unique(users[suspects & (values >= others.min())])
+    margin = 2 * np.ptp(others) / others.size  # a few ratings fall short of their scale's ends
+    not_above = np.unique(users[suspects & (values <= others.max() + margin)])
+    not_below = np.unique(users[suspects & (values >= others.min() - margin)])
     return ~np.isin(users, np.intersect1d(not_above, not_below))
 
 

@@ -49,6 +49,9 @@ def read_triples(
     values = None
     if "rating" in found:
         values = as_numbers(cells.pop("rating"), "rating", sheet.error, sheet.reading)
+        unnamed = sheet.header and "rating" not in roles_by_name(sheet.header)
+        if unnamed and choices.get("rating") is None and (values == 1).all():
+            values = None  # it only says that the event took place
     try:
         ratings = assembled(sheet, cells, values, None, duplicates, account)
     except RepeatedPairError as error:

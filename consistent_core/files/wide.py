@@ -1,5 +1,7 @@
 """Tables with a row for each user and a column for each item."""
 
+import re
+
 import numpy as np
 
 from consistent_core.data.checks import RepeatedPairError
@@ -23,7 +25,10 @@ from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.files.triples import assembled
 from consistent_core.runtime.arrays import Array
 
-_SUMMARIES = {"total", "totals", "grandtotal", "sum", "average", "avg", "mean", "median"}
+_SUMMARY = re.compile(
+    r"(grand|overall|final)?(totals?|sum|average|avg|mean|median|rank|ranking)"
+    r"(scores?|marks?|points|ratings?)?|(overall|final)(scores?|marks?|ratings?)"
+)
 
 
 def read_wide(sheet: Sheet, user: Choice, duplicates: str | None) -> tuple[Ratings, Account]:
@@ -96,7 +101,8 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
             if c.casefold() not in {*MISSING_MARKS, *sheet.reading.missing}
         ]
         wordy = len(filled) > 1 and all(c[0].isalpha() and c.lower() not in TRUTHS for c in filled)
-        if (wordy and not sheet.is_typed) or looks_like_times(filled):
+        counts = k == used[0] and is_running(sheet.sample[k], 6)
+        if (wordy and not sheet.is_typed) or looks_like_times(filled) or counts:
             raise InputError(
                 f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "
                 f"it out with {option('skip', _choice(sheet, k))}"
@@ -132,16 +138,15 @@ def _refuse_summaries(sheet: Sheet, cells: dict[str, Column], rows: Array) -> No
     """A spreadsheet's row or column of totals would pass for a user or an item."""
     keep = f"give the header's line number as {option('header')} to read the table as it is"
     for axis, column in cells.items():
-        for text in column.texts if isinstance(column, Coded) else ():
-            if plain_name(text) in _SUMMARIES and isinstance(column, Coded):
-                problem = "seems to hold totals or averages"
-                if axis == "user":
-                    row = int(rows[column.first_row(text)])
-                    raise sheet.error(row, f"this row {problem}: remove it, or {keep}")
-                skip = option("skip", text)
-                raise InputError(
-                    f"column {text!r} of {sheet.name} {problem}: give {skip}, or {keep}"
-                )
+        if not isinstance(column, Coded):
+            continue
+        for text in (text for text in column.texts if _SUMMARY.fullmatch(plain_name(text))):
+            problem = "seems to hold totals, averages or ranks"
+            if axis == "user":
+                row = int(rows[column.first_row(text)])
+                raise sheet.error(row, f"this row {problem}: remove it, or {keep}")
+            skip = option("skip", text)
+            raise InputError(f"column {text!r} of {sheet.name} {problem}: give {skip}, or {keep}")
 
 
 def _check_header(sheet: Sheet, label: int, others: list[int]) -> None:

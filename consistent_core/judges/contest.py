@@ -45,7 +45,7 @@ def as_contest(data: Any, criteria: Any, category: Any, bias: Any) -> Contest:
                 f"judge and entry columns, not {type(data).__name__}"
             )
         return Contest({None: as_ratings(data)})
-    names = frames.column_names(data)
+    names = frames.column_names(data := frames.collected(data))
     free = [k for k, name in enumerate(names) if name not in (category, bias)]
     if criteria is None and (usual := criterion_column(names, free)) is not None:
         criteria = names[usual]
@@ -63,7 +63,7 @@ def as_contest(data: Any, criteria: Any, category: Any, bias: Any) -> Contest:
         raise InputError(
             f"cannot tell which of the columns {names[:20]} hold the judges, the entries and the "
             "marks: name them 'judge', 'entry' and 'mark', or list several marks as criteria=; "
-            "for a table with a row for each judge, use Ratings.from_dense"
+            "with a row for each judge, give the columns of marks to Ratings.from_dense"
         )
     judges, entries, *mark = (frames.column(data, names[found[role]]) for role in roles)
     return contest_of(judges, entries, marks or {None: mark[0]}, *labels)

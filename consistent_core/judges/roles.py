@@ -31,7 +31,13 @@ def contest_roles(
             found = find_roles(usual, chosen, roles, among)[0]
             if len(found) == len(roles):
                 break
-    return found
+    # Beside "User", a column headed "Judge" is left over, and would be ranked.
+    swapped = [
+        r
+        for r in found.keys() - chosen.keys() - {"rating"}
+        if role_named(names[found[r]]) not in (r, None)
+    ]
+    return dict(chosen) if swapped and not {"user", "item"} & chosen.keys() else found
 
 
 def role_named(name: object) -> str | None:

@@ -217,3 +217,9 @@ def test_the_manuals_commands_run_on_its_sheet(run):
     assert len(examples) == 2
     for sheet, options in examples:
         assert "judges (" in run(sheet, options)[1]
+
+
+def test_a_column_headed_judge_is_not_ranked_unasked(run):
+    text = "User,Judge,Score\nP1,Ann,9\nP2,Ann,6\nP1,Bob,8\nP2,Bob,4\n"
+    assert "--judge-column" in run(text, status=2)[1]
+    assert run(text, "--judge-column Judge")[0].entry.tolist() == ["P1", "P2"]

@@ -37,6 +37,8 @@ def cells(ratings):
         np.column_stack([USERS, ITEMS, VALUES, STAMPS]),
         np.column_stack([USERS, ITEMS]).repeat(2, axis=0),
         [USERS, ITEMS, VALUES],
+        np.column_stack([USERS, ITEMS, VALUES, VALUES, STAMPS]),
+        [[1, 1, 5, 900_000_000], [1, 2, 3, 900_000_001], [2, 1, 4, 900_000_002]],
     ],
 )
 def test_triples_are_not_taken_for_a_table(data):
@@ -44,7 +46,16 @@ def test_triples_are_not_taken_for_a_table(data):
         as_ratings(data)
 
 
-@pytest.mark.parametrize("table", [FULL, FULL.T, FULL[:3] + 0.5, [[5, 3, np.nan], [4, 2, 1]]])
+@pytest.mark.parametrize(
+    "table",
+    [
+        FULL,
+        FULL.T,
+        FULL[:3] + 0.5,
+        20 * FULL.reshape(-1, 4) - np.arange(30)[:, None] % 13,
+        [[5, 3, np.nan], [4, 2, 1]],
+    ],
+)
 def test_a_narrow_table_that_cannot_be_triples_is_read(table):
     assert as_ratings(table).shape == np.shape(table)
 
@@ -69,16 +80,31 @@ def test_a_wide_frame_is_not_taken_for_triples(frame):
 @pytest.mark.parametrize("frame", FRAMES)
 def test_frames_of_ratings_and_of_events(frame):
     assert cells(as_ratings(frame({"a": USERS, "b": ITEMS, "c": VALUES}))) == cells(RATINGS)
+    assert as_ratings(frame({"u": [0, 0, 1], "i": [0, 1, 0], "r": [5, 3, 4]})).shape == (2, 2)
+    assert len(cc.fair_scores(frame({"judge": USERS, "entry": ITEMS, "mark": VALUES}))) == len(
+        set(ITEMS)
+    )
     ids = {"userId": USERS, "movieId": ITEMS}
     assert cells(as_ratings(frame(ids | {"hours": VALUES}))) == cells(RATINGS)
-    for more in ({}, {"timestamp": STAMPS}, {"x": STAMPS.astype("M8[ms]")}):
+    for more in (
+        {},
+        {"timestamp": STAMPS},
+        {"bought": 0 * VALUES + 1},
+        {"x": STAMPS.astype("M8[ms]")},
+    ):
         events = as_ratings(frame(ids | more))
         assert events.are_events and events.extremes == (1, 1) and events.times is None
     timed = cc.Ratings.from_frame(
         frame(ids | {"rating": VALUES, "t": STAMPS}), rating=None, time="t"
     )
     assert timed.are_events and (timed.times == STAMPS).all()
-    for more in ({"t": STAMPS}, {"kind": ["view"] * USERS.size}, {"a": VALUES, "b": VALUES}):
+    for more in (
+        {"t": STAMPS},
+        {"t": STAMPS + 0.5},
+        {"t": 20240101 + ITEMS % 28},
+        {"kind": ["view"] * USERS.size},
+        {"a": VALUES, "b": VALUES},
+    ):
         with pytest.raises(cc.InputError, match="rating=None"):
             as_ratings(frame(ids | more))
     with pytest.raises(cc.InputError, match="hold the item"):

@@ -107,3 +107,8 @@ def test_a_matrix_is_checked_too(tmp_path):
     with pytest.raises(InputError, match="user 3, item 4: 99"):
         read_ratings(path)
     assert read_ratings(path, missing=99).nnz == 299
+
+
+def test_a_typo_beside_the_highest_of_few_marks_is_no_scale_of_its_own():
+    with pytest.raises(InputError, match=r"^777 "):
+        check([85, 70, 90, 777, 80, 66], users=np.arange(3).repeat(2))
