@@ -22,7 +22,7 @@ from consistent_core.files.options import Reading
 from consistent_core.files.rows import WHOLE_LINE, Row, count_lines, is_number, split_rows
 from consistent_core.files.sheets import Kinds, Sheet
 from consistent_core.files.sources import LONGEST_LINE, Source
-from consistent_core.kernels.digits import plain_integers
+from consistent_core.kernels.text import plain_integers, quotes_are_plain
 from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.threads import run_tasks, thread_count
 
@@ -137,7 +137,9 @@ class TextSheet(Sheet):
             if quoted or ord(WHOLE_LINE) in piece:
                 return None
             piece, delimiter = piece.replace(delimiter.encode(), WHOLE_LINE.encode()), WHOLE_LINE
-        if quoted and not _quotes_are_plain(piece, delimiter):
+        if quoted and not quotes_are_plain(
+            np.frombuffer(b"".join((b"\n", piece, b"\n")), np.uint8), np.uint8(ord(delimiter))
+        ):
             return None
         names = list(map(str, range(self._width)))
         options = (
@@ -216,16 +218,3 @@ def _compact(parts: list[Any]) -> None:
     texts = list(takewhile(lambda part: part.type == "string", reversed(parts)))[::-1]
     if sum(map(len, texts)) > _PIECE:
         parts[-len(texts) :] = [pa.chunked_array(texts).dictionary_encode().combine_chunks()]
-
-
-def _quotes_are_plain(content: bytes, delimiter: str) -> bool:
-    """Whether quotes enclose whole cells, as in RFC 4180, with no spaces just inside them."""
-    text = np.frombuffer(b"\n" + content + b"\n", np.uint8)
-    if (quotes := np.flatnonzero(text == _QUOTE)).size % 2:
-        return False
-    for ends, step in (quotes[::2], -1), (quotes[1::2], 1):
-        outside, inside = text.take(ends + step), text.take(ends - step)
-        at_edge = (outside == ord(delimiter)) | (outside == ord("\n")) | (outside == ord("\r"))
-        if not ((outside == _QUOTE) | (at_edge & (inside > _SPACE))).all():
-            return False
-    return True
