@@ -57,22 +57,31 @@ def checked_table(data: Any) -> Array:
         table = as_table(data)
     except InputTypeError as error:
         raise InputTypeError(f"{error}; for rows of ids, use Ratings.from_triples") from None
+    if may_be_triples(table, isinstance(data, list) and bool(data) and type(data[0]) is tuple):
+        raise InputError(
+            f"these {len(table):,} x {table.shape[1]:,} numbers may be user and item ids with "
+            "ratings, or a table of users by items: use Ratings.from_triples(users, items, values) "
+            "or Ratings.from_dense(table)"
+        )
+    return table
+
+
+def may_be_triples(table: Array, listed: bool = False) -> bool:
+    """Whether these numbers may be ids with their ratings. `listed` rows came as tuples."""
     if table.ndim != 2 or not table.size:
-        return table
-    listed = isinstance(data, list) and isinstance(data[0], tuple)
+        return False
     if any(map(_are_stamps, table.T[2:_MOST_FIELDS])) and _are_whole(table[:, :2]):
-        raise _may_be_triples(table)
+        return True
     if 2 <= table.shape[1] <= 4 and _are_whole(ids := table[:, :2]) and not _are_marks(table):
         # A table of stars repeats its few values; triples have many ids, or no repeated pair.
         few = max(np.unique(column).size for column in ids.T) <= _STARS
         is_full = (listed or table.shape[1] == 3) and not np.isnan(table).any()
         if not few or (is_full and (listed or len(np.unique(ids, axis=0)) == len(ids))):
-            raise _may_be_triples(table)
+            return True
     if 2 <= len(table) <= 3 and _are_whole(ids := table[:2]):  # perhaps [users, items, values]
         scale = _MARKS if len(table) == 2 else 2 * np.unique(table[2]).size
-        if max(np.unique(row).size for row in ids) > np.clip(scale, _STARS, _MARKS):
-            raise _may_be_triples(table)
-    return table
+        return max(np.unique(row).size for row in ids) > min(max(scale, _STARS), _MARKS)
+    return False
 
 
 def refuse_padding(matrix: Any) -> None:
@@ -84,14 +93,6 @@ def refuse_padding(matrix: Any) -> None:
             "is a rating, convert it with tocsr() and call eliminate_zeros(); otherwise build "
             "it as COO or CSR from the start"
         )
-
-
-def _may_be_triples(table: Array) -> InputError:
-    return InputError(
-        f"these {len(table):,} x {table.shape[1]:,} numbers may be user and item ids with their "
-        "ratings, or a table of users by items: use Ratings.from_triples(users, items, values) or "
-        "Ratings.from_dense(table)"
-    )
 
 
 def _may_be_wide(frame: Any, found: Mapping[str, Any], guessed: set[str]) -> bool:

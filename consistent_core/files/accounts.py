@@ -28,17 +28,11 @@ class Account:
         times = [f"times from {self.columns['time']}"] if "time" in self.columns else []
         zeros = ["most values are 0, and count as ratings unless --missing 0 is given"]
         whose = f"{_counted(ratings.shape[0], words[1])}{users}"
-        return "; ".join(
-            [
-                f"read {what} by {whose} of {_counted(ratings.shape[1], words[2])}{items}",
-                *times,
-                *zeros[: 2 * int(np.count_nonzero(cells)) < cells.size],
-                *self.remarks,
-            ]
-        )
+        read = f"read {what} by {whose} of {_counted(ratings.shape[1], words[2])}{items}"
+        mostly_zeros = 2 * int(np.count_nonzero(cells)) < cells.size
+        return "; ".join([read, *times, *zeros * mostly_zeros, *self.remarks])
 
 
 def _counted(count: int, word: str) -> str:
-    return (
-        f"{count:,} {word if count == 1 else word[:-1] + 'ies' if word[-1] == 'y' else word + 's'}"
-    )
+    plural = word[:-1] + "ies" if word[-1] == "y" else word + "s"
+    return f"{count:,} {word if count == 1 else plural}"

@@ -90,6 +90,11 @@ def _normal(text: str) -> str:
     return normalize("NFC", text).replace("\xa0", " ")
 
 
+def are_words(cells: list[str]) -> bool:
+    """Whether there are several cells, and all are words that cannot be read as numbers."""
+    return len(cells) > 1 and all(c[0].isalpha() and c.lower() not in TRUTHS for c in cells)
+
+
 def as_numbers(
     column: Column, what: str, complain: Complaint, reading: Reading, blanks: bool = False
 ) -> Array:

@@ -73,19 +73,16 @@ class TextSheet(Sheet):
         def fetch() -> list[bytes]:
             return list(islice(pieces, 4 * thread_count()))
 
-        batch, ids = (
-            fetch(),
-            [p for p, kind in zip(parts, kinds.values(), strict=True) if kind == "id"],
-        )
+        ids = [part for part, kind in zip(parts, kinds.values(), strict=True) if kind == "id"]
+        batch = fetch()
         while batch:
             tasks: list[Any] = [*(partial(_compact, part) for part in ids), fetch]
             tasks += [partial(self._parse, piece, kinds) for piece in batch]
             following, *results = run_tasks(lambda task: task(), tasks)[len(ids) :]
             for piece, result in zip(batch, results, strict=True):
                 if rest:  # the cut fell inside quotes, or a row is at fault
-                    result = self._parse(
-                        rest + piece, kinds, at if len(rest) > LONGEST_LINE else None
-                    )
+                    is_final = len(rest) > LONGEST_LINE
+                    result = self._parse(rest + piece, kinds, at if is_final else None)
                 rest = take(rest + piece, *result)
             batch = following
         if rest:
@@ -137,9 +134,8 @@ class TextSheet(Sheet):
             if quoted or ord(WHOLE_LINE) in piece:
                 return None
             piece, delimiter = piece.replace(delimiter.encode(), WHOLE_LINE.encode()), WHOLE_LINE
-        if quoted and not quotes_are_plain(
-            np.frombuffer(b"".join((b"\n", piece, b"\n")), np.uint8), np.uint8(ord(delimiter))
-        ):
+        padded = np.frombuffer(b"".join([b"\n", piece, b"\n"] * quoted), np.uint8)
+        if quoted and not quotes_are_plain(padded, np.uint8(ord(delimiter))):
             return None
         names = list(map(str, range(self._width)))
         options = (
@@ -173,13 +169,10 @@ class TextSheet(Sheet):
 
     def _fault(self, row: Row, short: range) -> str:
         if row.has_stray_quote:
-            return (
-                'a quote is not closed, or is followed by more text; inside quotes, write " as ""'
-            )
+            return 'a quote is not closed, or more text follows it; inside quotes, write " as ""'
         if any(row.cells[self._width :]) and self.last_is_text:
-            row.cells[self._width - 1 :] = [
-                row.text.split(self.layout.delimiter, self._width - 1)[-1]
-            ]
+            last = self._width - 1
+            row.cells[last:] = row.text.split(self.layout.delimiter, last)[-1:]
         if any(row.cells[self._width :]):
             doubt = "extra; put quotes around a cell that holds the delimiter, such as 3,5"
         elif len(row.cells) in short:
@@ -194,9 +187,8 @@ def _may_have_blank_row(columns: list[Any]) -> bool:
     blank: Any = True
     for offsets, text in map(text_buffers, columns):
         if text.size and np.any(blank):
-            blank &= (offsets[1:] == offsets[:-1]) | (
-                text.take(offsets[:-1], mode="clip") <= _SPACE
-            )
+            is_space = text.take(offsets[:-1], mode="clip") <= _SPACE
+            blank &= (offsets[1:] == offsets[:-1]) | is_space
     return bool(np.any(blank))
 
 

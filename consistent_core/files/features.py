@@ -1,7 +1,5 @@
 """A file of what is known about items, as a matrix of numbers."""
 
-from itertools import compress
-
 import numpy as np
 import scipy.sparse
 
@@ -29,11 +27,8 @@ def read_features(
     """
     sheet, key = keyed_sheet(path, items, 2, encoding)
     words = {k: name_words(sheet.label(k)) for k in sheet.used if not is_index_name(sheet.label(k))}
-    wanted = [
-        k
-        for k, w in words.items()
-        if k != key and w != ["name"] and _NO_FEATURES.isdisjoint(w[-1:])
-    ]
+    wanted = [k for k, w in words.items() if w != ["name"] and _NO_FEATURES.isdisjoint(w[-1:])]
+    wanted = [k for k in wanted if k != key]
     labels, *columns = sheet.read({key: "id"} | dict.fromkeys(wanted, "text"))
     listed, blocks = id_list(sheet, labels, items, tell), []
     for k, column in zip(wanted, columns, strict=True):
@@ -48,9 +43,7 @@ def read_features(
             {*map(str.strip, text.split("|"))} - {""} if full else ()
             for text, full in zip(column.texts, filled, strict=True)
         ]
-        places = {
-            tag: place for place, tag in enumerate(sorted({tag for own in tags for tag in own}))
-        }
+        places = {tag: at for at, tag in enumerate(sorted({tag for own in tags for tag in own}))}
         indices = [places[tag] for own in tags for tag in own]
         arrays = np.ones(len(indices)), np.array(indices, int), np.cumsum([0, *map(len, tags)])
         block = scipy.sparse.csr_array(arrays, (len(tags), len(places)))[column.codes]
@@ -60,8 +53,6 @@ def read_features(
         raise InputError(f"{sheet.name} has no column of numbers or categories beside its ids")
     rows = list(range(listed.ids.size))
     if listed.typed.dtype == object and not items.are_text:  # such an item could never be named
-        rows = list(
-            compress(rows, (k is not None for k in as_integers(listed.typed.tolist(), items)))
-        )
+        rows = [k for k, n in enumerate(as_integers(listed.typed.tolist(), items)) if n is not None]
     matrix = scipy.sparse.hstack([scipy.sparse.csr_array(block) for block in blocks], "csr")
     return listed.ids[rows], matrix[rows]

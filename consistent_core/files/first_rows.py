@@ -42,7 +42,8 @@ def check_first_row(name: str, layout: Layout, rating_chosen: bool) -> None:
         return
     corner = first.cells[0] or not any(row.cells[0] for row in rest)
     heads = not corner or "user" in roles_by_name(first.cells[:1])
-    if heads and len(first.cells) > 3 and not rating_chosen:
+    narrow = bool(corner) and len(first.cells) == 3 and all(map(is_number, first.cells[1:]))
+    if heads and (len(first.cells) > 3 or narrow) and not rating_chosen:
         raise InputError(
             f"{name}, {first}: this may head a table with a column for each item; give "
             f"{option('wide', True)} if so, and if not, {HEADER_ADVICE}"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from consistent_core.data.columns import roles_by_name
@@ -40,9 +41,8 @@ def first_lines(source: Source) -> str:
 
 def first_rows(head: str, delimiter: str, line: int = 1) -> list[Row]:
     skipped = re.match(rf"(?:[^\r\n]*+(?:\r\n?+|\n|\Z)){{{min(line - 1, len(head))}}}", head)
-    return list(
-        islice(split_rows(head, delimiter, line, skipped.end() if skipped else 0), _HEAD_ROWS)
-    )
+    rows = split_rows(head, delimiter, line, skipped.end() if skipped else 0)
+    return list(islice(rows, _HEAD_ROWS))
 
 
 def usual_width(rows: list[Row]) -> tuple[int, int]:
@@ -101,6 +101,8 @@ def ratings_layout(source: Source, reading: Reading, names: Iterable[object] = (
         raise InputError(f"there are no ratings in {source.name}: it has no rows of data")
     if layout.header and _labels_rows(layout.header, layout.body):
         layout.header.cells.insert(0, "")
+    elif layout.header and layout.header.cells[: -len(layout.body[0].cells)] == ["#"]:  # savetxt
+        del layout.header.cells[0]
     return layout
 
 
@@ -140,22 +142,19 @@ def _long_layout(
     def has_value(row: Row) -> bool:
         return any(is_number(cell) or cell.casefold() in missing for cell in row.filled)
 
-    def is_data(row: Row) -> bool:
-        return len(row.filled) >= least and has_value(row)
+    def is_full(row: Row) -> bool:
+        return len(row.filled) >= least
 
-    layout = find_layout(
-        rows, delimiter, lambda row: len(row.filled) >= least and names_roles(row), lambda _: False
-    )
+    def is_data(row: Row) -> bool:
+        return is_full(row) and has_value(row)
+
+    split = partial(find_layout, rows, delimiter)
+    layout = split(lambda row: is_full(row) and names_roles(row), lambda _: False)
     if layout.header and sum(map(is_data, layout.titles)) <= 2:  # more, and it is a stray header
         return layout
     if 3 * sum(map(has_value, rows)) >= len(rows):
-        return find_layout(rows, delimiter, lambda _: False, is_data, above=True)
-    return find_layout(
-        rows,
-        delimiter,
-        lambda row: len(row.filled) >= least and bool(roles_by_name(row.cells)),
-        lambda row: len(row.filled) >= least,
-    )
+        return split(lambda _: False, is_data, above=True)
+    return split(lambda row: is_full(row) and bool(roles_by_name(row.cells)), is_full)
 
 
 def _wide_layout(name: str, rows: list[Row], delimiter: str) -> Layout:

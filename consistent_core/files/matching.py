@@ -35,9 +35,8 @@ def matching(values: Array, known: Ids, tell: Tell | None = None) -> Array:
         integers = as_integers(values.tolist(), known)
         taken = {*integers, *known.values.tolist()}
         for k in (k for k, integer in enumerate(integers) if integer is None):
-            number = (
-                int.from_bytes(hashlib.blake2b(values[k].encode(), digest_size=8).digest()) >> 1
-            )
+            digest = hashlib.blake2b(values[k].encode(), digest_size=8).digest()
+            number = int.from_bytes(digest) >> 1
             while number in taken:
                 number -= 1
             taken.add(number)
@@ -48,12 +47,9 @@ def matching(values: Array, known: Ids, tell: Tell | None = None) -> Array:
     if tell and (unknown := values[known.positions(ids) < 0].tolist()):
         folded = set(map(str.casefold, known.values)) if known.are_text else set()
         twins = [text for text in map(str, unknown) if text.casefold() in folded]
-        tell(
-            f"{known.axis} ids that match none in the ratings: {len(unknown):,} of "
-            f"{values.size:,}, such as {(twins or unknown)[0]!r}"
-            + f"; ids that differ from one only in case: {len(twins):,}"
-            * bool(twins)
-        )
+        share = f"{len(unknown):,} of {values.size:,}, such as {(twins or unknown)[0]!r}"
+        cased = f"; ids that differ from one only in case: {len(twins):,}" if twins else ""
+        tell(f"{known.axis} ids that match none in the ratings: {share}{cased}")
     return ids
 
 

@@ -116,11 +116,8 @@ def ratings_of(
     items = matching(ratings.item_ids, like.items, tell)
     if users is ratings.user_ids and items is ratings.item_ids:
         return ratings, account
-    cells, (user_ids, rows), (item_ids, columns) = (
-        ratings.by_user,
-        factorize(users, "user"),
-        factorize(items, "item"),
-    )
+    cells = ratings.by_user
+    (user_ids, rows), (item_ids, columns) = factorize(users, "user"), factorize(items, "item")
     codes = user_ids, rows[cells.row_positions()], item_ids, columns[cells.indices]
     rule = "sum" if ratings.are_events else duplicates
     matched = Ratings.from_codes(*codes, cells.values, rule, ratings.times)
@@ -128,12 +125,8 @@ def ratings_of(
 
 
 def _from_matrix(matrix: Matrix, duplicates: str | None) -> Ratings:
-    sparse = scipy.sparse.issparse(matrix.cells)
-    ratings = (
-        Ratings.from_sparse(matrix.cells, duplicates)
-        if sparse
-        else Ratings.from_dense(matrix.cells)
-    )
+    cells, is_sparse = matrix.cells, scipy.sparse.issparse(matrix.cells)
+    ratings = Ratings.from_sparse(cells, duplicates) if is_sparse else Ratings.from_dense(cells)
 
     def complain(cell: int, problem: str) -> InputError:
         return InputError(f"{matrix.name}, {ratings.describe_cell(cell)}: {problem}")

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from consistent_core.data.columns import ROLES, find_roles, name_words, roles_by_name
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
-from consistent_core.files.cells import TRUTHS
+from consistent_core.files.cells import are_words
 from consistent_core.files.dates import looks_like_times
 from consistent_core.files.matching import are_known
 from consistent_core.files.options import Choice, option
-from consistent_core.files.rows import MISSING_MARKS, is_number, is_running, largest_size, listed
+from consistent_core.files.rows import is_number, is_running, largest_size, listed
 from consistent_core.files.sheets import Sheet
 
 _PERSON = re.compile(r"name|e-?mail|who|account|login|id$", re.I)
 _NOBODY = {"year", "url", "uri", "link", "genre", "genres", "comment", "comments", "note", "notes"}
 FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
-_WIDE = f"{option('wide', True)} for a table with a column for each item"
+WIDE = f"{option('wide', True)} for a table with a column for each item"
 _EVENTS = f"{option('rating', False)} if each row is an event, such as a click"
 
 
@@ -41,11 +41,8 @@ def find_columns(
         left = [k for k in sheet.used if k not in chosen.values()]
         found = dict(zip((r for r in roles if r not in chosen), left, strict=False)) | chosen
         unclear = [role for role in roles if role not in found and role != "rating"]
-        if (
-            new_users
-            and len(found) - ("time" in found) == 2
-            and not (absent or (like and like.are_events))
-        ):
+        is_pair = len(found) - ("time" in found) == 2
+        if new_users and is_pair and not (absent or (like and like.are_events)):
             raise InputError(
                 f"cannot tell what the two columns of {sheet.name} hold: head them item and rating "
                 "for one newcomer, or user and item for events"
@@ -86,7 +83,8 @@ def _newcomer(
     others = [k for k in left if k != found["item"] and "user" in roles]
     others = [k for k in others if _NOBODY.isdisjoint(name_words(sheet.header[k])[-1:])]
     by_position = find_roles(sheet.header, found, roles, others)[0].get("user")
-    if by_position is not None and by_position < found["item"]:
+    leads = by_position is not None and by_position < found["item"]
+    if by_position is not None and leads and not is_running(sheet.sample[by_position], 2):
         return {**found, "user": by_position}
     for k in others:
         name = sheet.header[k]
@@ -105,7 +103,7 @@ def _unclear(sheet: Sheet, roles: list[str]) -> InputError:
             f"row; if its delimiter is unusual, give it as {option('delimiter')}"
         )
     options = [option(role) for role in roles]
-    options += [f"or give {_EVENTS}"] if roles == ["rating"] else [f"or give {_WIDE}"]
+    options += [f"or give {_EVENTS}"] if roles == ["rating"] else [f"or give {WIDE}"]
     if roles != ["rating"] and (len(sheet.used) == 2 or "item" in roles_by_name(sheet.header)):
         options[-1] = "unless this is not a table of who rated what"
     columns = listed([sheet.label(k) for k in sheet.used])
@@ -117,45 +115,43 @@ def _unclear(sheet: Sheet, roles: list[str]) -> InputError:
 
 def _check_guesses(sheet: Sheet, found: dict[str, int], guessed: set[str]) -> None:
     """Refuse a column that got its role by position alone, if its cells speak against it."""
-    cells = {role: list(filter(None, sheet.sample[found[role]])) for role in guessed}
-    spare, (item, rating) = len(sheet.used) - len(found), map(cells.get, ROLES[1:])
-
-    def doubt(role: str, problem: str) -> InputError:
-        return InputError(f"{sheet.name}: {sheet.label(found[role])} {problem}")
-
-    if item and rating and not sheet.header and spare > 1 and _on_one_scale(sheet, found["item"]):
-        raise doubt("item", f"looks like ratings; give {_WIDE}, or {option('item', found['item'])}")
-    if item and "rating" not in found and any(map(FRACTION.fullmatch, item)):
-        keep = option("item", found["item"])
-        raise doubt("item", f"holds fractions: ratings need a user and an item, or give {keep}")
-    if rating and looks_like_times(rating):
-        use, keep = option("time", found["rating"]), option("rating", found["rating"])
-        advice = f"if the rows are events, give {use} or {option('rating', False)}; if not, {keep}"
-        raise doubt("rating", f"looks like times; {advice}")
-    marks = {*MISSING_MARKS, *TRUTHS, *sheet.reading.missing}
-    words = [cell for cell in rating or () if cell[0].isalpha() and cell.casefold() not in marks]
-    if rating and len(words) == len(rating) > 1:
-        raise doubt(
-            "rating",
-            f"holds text, such as {words[0][:40]!r}: name the column of numbers with "
-            f"{option('rating')}, or give {_EVENTS}",
-        )
+    for role in filter(guessed.__contains__, ROLES[::-1]):
+        k, cells, doubt = found[role], sheet.filled(found[role]), ""
+        keep, spare = option(role, k), len(sheet.used) - len(found)
+        if role == "rating" and looks_like_times(cells):
+            events = f"{option('time', k)} or {option('rating', False)}"
+            doubt = f"looks like times; if the rows are events, give {events}; if not, {keep}"
+        elif role == "rating" and are_words(cells):
+            advice = f"name the column of numbers with {option('rating')}, or give {_EVENTS}"
+            doubt = f"holds text, such as {cells[0][:40]!r}: {advice}"
+        elif looks_like_times(cells) and not is_number(cells[0]):
+            doubt = f"looks like times; give {option('time', k)} or {option('skip', k)}, or {keep}"
+        elif role == "item" and "rating" not in found and any(map(FRACTION.fullmatch, cells)):
+            doubt = f"holds fractions: ratings need a user and an item, or give {keep}"
+        elif role == "item" and "rating" in guessed and may_be_wide(sheet, k):
+            users = sheet.sample[found.get("user", k)]
+            if 2 < len(users) == len(set(users)) if sheet.header else spare > 1:
+                doubt = f"looks like ratings; give {WIDE}, or {keep}"
+        if doubt:
+            raise InputError(f"{sheet.name}: {sheet.label(k)} {doubt}")
 
 
 def check_users(sheet: Sheet, found: dict[str, int], like: Ratings | None) -> None:
-    """Refuse row numbers for users, where they would push the items into the ratings' place."""
-    users, rating = sheet.sample[found["user"]], sheet.sample[found.get("rating", 0)]
-    after = next((sheet.sample[k] for k in sheet.used if k > max(found.values())), [""])
+    """Refuse a column that differs in every row, where it pushes items into the ratings' place."""
+    k, rating = found["user"], sheet.sample[found.get("rating", 0)]
+    after = next((sheet.sample[j] for j in sheet.used if j > max(found.values())), [""])
     shifted = all(map(is_number, after)) and not looks_like_times(after)
-    shifted = shifted or (len(set(rating)) > 11 and all(map(str.isdecimal, rating)))
-    if shifted and is_running(users) and not (like and are_known(users, like.users).all()):
-        skip, keep = option("skip", found["user"]), option("user", found["user"])
-        problem = f"counts the rows; give {skip}, or {keep} if it holds the users"
-        raise InputError(f"{sheet.name}: {sheet.label(found['user'])} {problem}")
+    like_ids = len(set(rating)) > 11 and all(map(str.isdecimal, rating))
+    counts = is_running(users := sheet.sample[k]) and (shifted or like_ids)
+    if (counts or (shifted and len(users) > 9)) and not (
+        like and are_known(users, like.users).all()
+    ):
+        advice = f"give {option('skip', k)}, or {option('user', k)} if it holds the users"
+        problem = "counts the rows" if counts else "differs in every row, as an index does"
+        raise InputError(f"{sheet.name}: {sheet.label(k)} {problem}; {advice}")
 
 
-def _on_one_scale(sheet: Sheet, first: int) -> bool:
+def may_be_wide(sheet: Sheet, first: int) -> bool:
     """Whether the columns from `first` on hold small numbers, and those after it span its own."""
-    own, rest = sheet.sample[first], [c for k in sheet.used if k > first for c in sheet.sample[k]]
-    numeric = all(is_number(cell) or cell.casefold() in MISSING_MARKS for cell in own + rest)
-    return numeric and largest_size(own) <= largest_size(rest) < 1000
+    own, rest = sheet.filled(first), [c for k in sheet.used if k > first for c in sheet.filled(k)]
+    return all(map(is_number, own + rest)) and largest_size(own) <= largest_size(rest) < 1000

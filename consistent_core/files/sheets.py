@@ -17,7 +17,7 @@ from consistent_core.data.times import as_times
 from consistent_core.errors import InputError
 from consistent_core.files.arrow import to_numbers
 from consistent_core.files.options import Choice, Reading, option
-from consistent_core.files.rows import listed
+from consistent_core.files.rows import MISSING_MARKS, listed
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks
 
@@ -103,14 +103,17 @@ class Sheet(ABC):
     @cached_property
     def used(self) -> list[int]:
         """The columns that are neither blank nor skipped."""
-        names, strict = self.header or [""] * len(self.sample), self.reading.strict
-        skips = (
-            self.column(c, option("skip")) if strict else self.find(c) for c in self.reading.skip
-        )
-        skipped = set(skips).difference(() if strict else roles_by_name(names).values())
-        return [
-            k for k, name in enumerate(names) if k not in skipped and any([name, *self.sample[k]])
-        ]
+        names = self.header or [""] * len(self.sample)
+        if self.reading.strict:
+            skips: set[Any] = {self.column(choice, option("skip")) for choice in self.reading.skip}
+        else:
+            skips = set(map(self.find, self.reading.skip)) - set(roles_by_name(names).values())
+        return [k for k, n in enumerate(names) if k not in skips and any([n, *self.sample[k]])]
+
+    def filled(self, column: int) -> list[str]:
+        """The first cells of a column, without those that stand for no value."""
+        marks = {*MISSING_MARKS, *self.reading.missing}
+        return [cell for cell in self.sample[column] if cell.casefold() not in marks]
 
     def label(self, column: int) -> str:
         return self.header[column] if self.header and self.header[column] else f"column {column}"

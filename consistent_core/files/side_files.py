@@ -4,7 +4,7 @@ Their ids mean what they mean in the ratings, whatever type the file alone would
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress, takewhile
@@ -66,17 +66,6 @@ class Pairs:
     items: IdList
 
 
-@dataclass(frozen=True)
-class Names:
-    """Call it with item ids for their titles, or "" where there is none."""
-
-    items: Ids
-    titles: Array  # by position in `items`, and a last one for unknown ids
-
-    def __call__(self, ids: Array) -> Array:
-        return self.titles[self.items.positions(ids)]
-
-
 def read_pairs(
     path: FilePath,
     like: Ratings,
@@ -89,7 +78,7 @@ def read_pairs(
 
     `user` and `item` chose the ratings' columns. If they are names, this file may use them too.
     """
-    known, given = (like.users, like.items), {"user": user, "item": item}
+    known, given = [like.users, like.items], {"user": user, "item": item}
     own = {role: c for role, c in given.items() if isinstance(c, str) and not c.isdigit()}
     sheet = _as_sheet(_opened(path, known, 2, encoding, own.values()), 2)
     chosen = {r: k for r, name in own.items() if (k := named(sheet.header, name)) is not None}
@@ -115,22 +104,16 @@ def read_ids(
 
 def read_names(
     path: FilePath, items: Ids, encoding: str | None = None, tell: Tell | None = None
-) -> Names:
-    """Titles from the column so named, or else from the first of words beside the ids."""
+) -> Callable[[Array], Array]:
+    """A function from item ids to titles, or "": the column so named, or the first of words."""
     sheet, key = keyed_sheet(path, items, 2, encoding)
 
     def rank(k: int) -> tuple[bool, ...]:
         name, cells = plain_name(sheet.header[k] if sheet.header else ""), sheet.sample[k]
         titled, wordy = name.endswith(TITLE_NAMES), 2 * sum(bool(_WORDS.match(c)) for c in cells)
         usual = titled and "item" in roles_by_name([name])
-        return (
-            name == "title",
-            usual,
-            name in TITLE_NAMES,
-            name.endswith("title"),
-            titled,
-            wordy >= len(cells),
-        )
+        best = name == "title", usual, name in TITLE_NAMES, name.endswith("title")
+        return *best, titled, wordy >= len(cells)
 
     column = max((k for k in sheet.used if k != key), key=rank)
     sheet.last_is_text = not sheet.header and column == len(sheet.sample) - 1
@@ -145,7 +128,8 @@ def read_names(
     if (clashes := rows[codes[positions[rows]] != texts.codes[rows]]).size:
         item = items.name(positions[clashes[0]])
         raise sheet.error(int(clashes[0]), f"{item} has another title in another row")
-    return Names(items, np.array([*texts.texts, ""], object)[codes])
+    titles = np.array([*texts.texts, ""], object)[codes]  # the last is for unknown ids
+    return lambda ids: titles[items.positions(ids)]
 
 
 def read_graph(
@@ -184,13 +168,8 @@ def keyed_sheet(path: FilePath, ids: Ids, least: int, encoding: str | None) -> t
         name = plain_name(sheet.label(k))
         usual, is_title = ids.axis in roles_by_name([name]), name.endswith(TITLE_NAMES)
         known = (usual or name == "id") and bool(are_known(sheet.sample[k], ids).any())
-        return (
-            known and not is_title,
-            known,
-            usual and name.endswith(("id", ids.axis)),
-            name == "id",
-            usual and not is_title,
-        )
+        is_id = usual and name.endswith(("id", ids.axis))
+        return known and not is_title, known, is_id, name == "id", usual and not is_title
 
     return sheet, max(_id_columns(sheet, least), key=rank)
 
@@ -211,20 +190,14 @@ def _id_columns(sheet: Sheet, least: int) -> list[int]:
 
 
 def _opened(
-    path: FilePath,
-    known: Sequence[Ids],
-    least: int,
-    encoding: str | None,
-    names: Iterable[str] = (),
+    path: FilePath, known: list[Ids], least: int, encoding: str | None, names: Iterable[str] = ()
 ) -> Sheet | Matrix:
     """A file with at least `least` columns, whose first ones are ids of `known`."""
     layout = partial(_layout, known, least, _OTHER_NAMES.union(map(plain_name, names)))
     return open_table(path, Reading(encoding, strict=False), layout)
 
 
-def _layout(
-    known: Sequence[Ids], least: int, names: set[str], source: Source, reading: Reading
-) -> Layout:
+def _layout(known: list[Ids], least: int, names: set[str], source: Source, how: Reading) -> Layout:
     """Ids may look like anything, so those of the ratings are the evidence."""
     head = first_lines(source)
     splits = {mark: first_rows(head, mark) for mark in (WHOLE_LINE, *DELIMITERS)}
@@ -244,9 +217,9 @@ def _layout(
     def is_data(row: Row) -> bool:
         return not ids.isdisjoint(row.cells) or any(map(is_number, row.cells))
 
-    delimiter = reading.delimiter or best_delimiters(splits, fits)[0]
+    delimiter = how.delimiter or best_delimiters(splits, fits)[0]
     rows = splits[delimiter]
-    if not reading.delimiter and sum(map(fits, splits[WHOLE_LINE])) >= max(1, sum(map(fits, rows))):
+    if not how.delimiter and sum(map(fits, splits[WHOLE_LINE])) >= max(1, sum(map(fits, rows))):
         delimiter, rows = WHOLE_LINE, splits[WHOLE_LINE]
     if rows[1:] and not rows[0].cells[0] and is_running([row.cells[0] for row in rows[1:]], 1):
         return Layout(delimiter, [], rows[0], rows[1:])  # as pandas saves a frame with its index

@@ -32,7 +32,8 @@ _STARTS = {
     "zip": rb"PK\x03\x04",
     "parquet": rb"PAR1\x15",
     "workbook": rb"\xd0\xcf\x11\xe0",
-    "another format": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|%PDF-|SQLite f|.{257}ustar",
+    "another format": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|%PDF-|SQLite f|.{257}ustar"
+    rb"|\x93NUMPY|ARROW1|\x80[\2-\5]|\x89(HDF|PNG)|\{'|\[\[|[\[(]\d+, |version https://git-lfs",
     "mtx": rb"(?i).{0,5}%%matrixmarket",
     "json": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"]*"\s*:',
 }
@@ -94,13 +95,10 @@ class Source:
         encoding, rest, done = next(marked, self.encoding or "utf-8"), b"", 0
         try:
             with self.open() as stream:
-                text: Any = (
-                    stream
-                    if encoding == "utf-8"
-                    else io.TextIOWrapper(stream, encoding, newline="")
-                )
+                is_plain = encoding == "utf-8"
+                text: Any = stream if is_plain else io.TextIOWrapper(stream, encoding, newline="")
                 while more := text.read(size):
-                    more = more if text is stream else more.encode()
+                    more = more if is_plain else more.encode()
                     if (done + len(more)) // _CHECKED > done // _CHECKED:  # it may be unpacking
                         require_memory(_COPIES * done, f"reading {self.name}")
                     more, done = rest + more[max(0, start - done) :], done + len(more)
@@ -141,9 +139,8 @@ def sources_at(path: FilePath, encoding: str | None) -> list[Source]:
         if not files:
             raise InputError(f"the folder {name} holds no table")
         files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-        return [
-            sources_at(os.path.join(name, file.relative_to(path)), encoding)[0] for file in files
-        ]
+        paths = (os.path.join(name, file.relative_to(path)) for file in files)
+        return [sources_at(part, encoding)[0] for part in paths]
     elif os.path.isfile(path):
         require_memory(_COPIES * os.path.getsize(path), f"reading {name}")
     else:
@@ -161,9 +158,8 @@ def sources_at(path: FilePath, encoding: str | None) -> list[Source]:
 def _unpacked(outer: Source) -> Source:
     names = [m.filename for m in outer.members()] if outer.format == "zip" else [""]
     if len(names := [name for name in names if not _NO_TABLE.search(name)]) != 1:
-        raise InputError(
-            f"{outer.name} holds {len(names)} tables ({listed(names)}): unpack it, and name one"
-        )
+        tables = f"{len(names)} tables ({listed(names)})"
+        raise InputError(f"{outer.name} holds {tables}: unpack it, and name one")
 
     @contextmanager
     def opener() -> Iterator[Any]:

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
+from consistent_core.data.conversion import as_table
+from consistent_core.data.layouts import may_be_triples
 from consistent_core.errors import InputError
 from consistent_core.files.arrow import from_texts
 from consistent_core.files.delimited import TextSheet
 from consistent_core.files.layout import Layout, first_lines, first_rows
 from consistent_core.files.matrices import Matrix, read_matrix_market, read_npz
-from consistent_core.files.options import Reading
+from consistent_core.files.options import Reading, option
 from consistent_core.files.rows import listed
 from consistent_core.files.sheets import Kinds, Sheet
 from consistent_core.files.sources import FilePath, Source, sources_at
@@ -47,12 +50,15 @@ def _opened(source: Source, reading: Reading, layout: FindLayout) -> Sheet | Mat
             return Matrix(source.name, read_matrix_market(source), reading)
         case "npz":
             kind = ArraySheet if isinstance(data := read_npz(source), dict) else Matrix
+            if isinstance(data, np.ndarray) and not reading.wide and may_be_triples(as_table(data)):
+                raise InputError(
+                    f"{source.name} may hold ids with their ratings: if so, save them as arrays "
+                    f"user, item and rating, and for users by items, give {option('wide', True)}"
+                )
             return kind(source.name, data, reading)
         case "workbook":
-            source, reading = (
-                sheet_as_text(source, reading),
-                replace(reading, delimiter=",", decimal=None),
-            )
+            source = sheet_as_text(source, reading)
+            reading = replace(reading, delimiter=",", decimal=None)
     return TextSheet(source, layout(source, reading), reading)
 
 
@@ -75,9 +81,8 @@ class Parts(Sheet):
         def like_first(source: Source, _: Reading) -> Layout:
             model = self._first.layout
             rows = first_rows(first_lines(source), model.delimiter, reading.header or 1)
-            heads = [
-                k for k, r in enumerate(rows) if model.header and r.cells == model.header.cells
-            ]
+            header = model.header and model.header.cells
+            heads = [k for k, row in enumerate(rows) if row.cells == header]
             if heads or (alike and not (model.header and layout(source, reading).header)):
                 return replace(model, body=rows[heads[0] + 1 :] if heads else rows)
             return replace(model, header=None, body=[])
@@ -87,9 +92,8 @@ class Parts(Sheet):
             self._first if s is first else _opened(s, reading, like_first) for s in sources if same
         ]
         self.header = self._first.header
-        if not same or not all(
-            p.header == self.header and (alike or p.header) for p in self._parts
-        ):
+        same = same and all(part.header == self.header for part in self._parts)
+        if not (same and (alike or self.header)):
             raise InputError(f"{listed(names)} in {self.name} are not parts of one table: name one")
         self.is_typed, self.quoted_spaces = self._first.is_typed, set()
         self.layout, self.reading = self._first.layout, self._first.reading

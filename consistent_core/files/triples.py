@@ -14,7 +14,7 @@ from consistent_core.files.cells import as_ids, as_numbers
 from consistent_core.files.dates import looks_like_times, times_in
 from consistent_core.files.first_rows import check_first_row, check_is_table, check_skipped_rows
 from consistent_core.files.options import Choice
-from consistent_core.files.roles import check_users, find_columns
+from consistent_core.files.roles import WIDE, check_users, find_columns, may_be_wide
 from consistent_core.files.scales import check_scale
 from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.runtime.arrays import Array
@@ -38,9 +38,8 @@ def read_triples(
     found = find_columns(sheet, choices, like, new_users)
     spare = [k for k in sheet.used if k not in found.values()]
     account = Account({role: sheet.label(k) for role, k in found.items()})
-    cells = dict(
-        zip(found, sheet.read({k: _KINDS[role] for role, k in found.items()}), strict=True)
-    )
+    kinds, usual = {k: _KINDS[role] for role, k in found.items()}, roles_by_name(sheet.header)
+    cells = dict(zip(found, sheet.read(kinds), strict=True))
     if "user" not in found:
         name = "newcomer"
         while like is not None and like.users.find(np.array([name], object))[0] >= 0:
@@ -49,17 +48,19 @@ def read_triples(
     values = None
     if "rating" in found:
         values = as_numbers(cells.pop("rating"), "rating", sheet.error, sheet.reading)
-        unnamed = sheet.header and "rating" not in roles_by_name(sheet.header)
+        unnamed = sheet.header and "rating" not in usual
         if unnamed and choices.get("rating") is None and (values == 1).all():
             values = None  # it only says that the event took place
     try:
         ratings = assembled(sheet, cells, values, None, duplicates, account)
     except RepeatedPairError as error:
-        if kinds := [k for k in spare if 1 < len(set(sheet.sample[k])) <= len(sheet.sample[k]) / 2]:
-            doubt = f"{sheet.label(kinds[0])} of {sheet.name} tells different measures apart"
+        if few := [k for k in spare if 1 < len(set(sheet.sample[k])) <= len(sheet.sample[k]) / 2]:
+            doubt = f"{sheet.label(few[0])} of {sheet.name} tells different measures apart"
             error.add_note(f"but if {doubt}, do not merge them: keep the rows of one")
+        elif sheet.header and not usual and may_be_wide(sheet, found["item"]):
+            error.add_note(f"or give {WIDE}")
         raise
-    is_sure = choices.get("user") is not None or "user" in roles_by_name(sheet.header)
+    is_sure = choices.get("user") is not None or "user" in usual
     if "user" in found and not is_sure and ratings.nnz == ratings.shape[0]:
         check_users(sheet, found, like)
     if guessed and "user" in found:
@@ -91,14 +92,11 @@ def assembled(
 
     def code(axis: str) -> tuple[Ids, Array]:
         is_typed = sheet.is_typed and not (sheet.reading.wide and axis == "item")
-        return as_ids(
-            cells.pop(axis), axis, complain, is_typed
-        )  # frees the column once it is coded
+        return as_ids(cells.pop(axis), axis, complain, is_typed)  # and so frees the column
 
     users, items = run_tasks(code, ["user", "item"])
     if values is not None and (duplicates != "count" or sheet.reading.scale):
-        check_scale(
-            values, complain, sheet.reading.scale, users[1], account.columns.get("rating", "")
-        )
+        name = account.columns.get("rating", "")
+        check_scale(values, complain, sheet.reading.scale, users[1], name)
     times = times_in(cells.pop("time"), complain) if "time" in cells else None
     return Ratings.from_codes(*users, *items, values, duplicates, times)

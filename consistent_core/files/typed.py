@@ -114,12 +114,8 @@ class JsonSheet(Sheet):
         options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
 
         def parse(piece: bytes) -> Any:
-            content = pa.py_buffer(piece)
-            return read_json(
-                pa.BufferReader(content),
-                ReadOptions(use_threads=False, block_size=content.size),
-                options,
-            )
+            whole = ReadOptions(use_threads=False, block_size=len(piece))
+            return read_json(pa.BufferReader(piece), whole, options)
 
         tables, pieces = [], filter(bytes.strip, self._source.pieces(_PIECE))
         try:
@@ -129,11 +125,8 @@ class JsonSheet(Sheet):
             for number, line in self._lines():
                 record = self._record(number, line)
                 for name, kind in types.items():
-                    if type(record.get(name)) not in (
-                        kind,
-                        type(None),
-                        int if kind is float else kind,
-                    ):
+                    found = type(record.get(name))
+                    if found not in (kind, type(None)) and (kind, found) != (float, int):
                         problem = f"{name!r} is not of the type {_JSON_TYPES[kind]}, as others are"
                         raise InputError(f"{self._shown(number, line)}: {problem}") from None
             raise InputError(f"cannot read {self.name} as JSON Lines: {error}") from None

@@ -15,7 +15,7 @@ from consistent_core.data.columns import (
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
 from consistent_core.files.accounts import Account
-from consistent_core.files.cells import TRUTHS, as_numbers
+from consistent_core.files.cells import are_words, as_numbers
 from consistent_core.files.dates import looks_like_times
 from consistent_core.files.layout import HEADER_ADVICE
 from consistent_core.files.options import Choice, option
@@ -27,7 +27,7 @@ from consistent_core.runtime.arrays import Array
 
 _SUMMARY = re.compile(
     r"(grand|overall|final)?(totals?|sum|average|avg|mean|median|rank|ranking)"
-    r"(scores?|marks?|points|ratings?)?|(overall|final)(scores?|marks?|ratings?)"
+    r"(scores?|marks?|points|ratings?)?|all|(overall|final)(scores?|marks?|ratings?)"
 )
 
 
@@ -59,6 +59,10 @@ def read_wide(sheet: Sheet, user: Choice, duplicates: str | None) -> tuple[Ratin
     try:
         return assembled(sheet, cells, values, rows, duplicates, account), account
     except RepeatedPairError as error:
+        if len(set(names)) < len(names) and len(items.texts) == 1:
+            raise InputError(
+                f"{sheet.name} has columns of one name: rename them, or {HEADER_ADVICE}"
+            ) from None
         raise InputError(
             f"{sheet.name}: {error.args[0]} more than once. If {account.columns['user']} does not "
             f"name the users, choose another with {option('user')}, or number the rows with "
@@ -72,7 +76,7 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
     label = None if user is None or is_none(sheet, user) else sheet.column(user, option("user"))
 
     def has_words(k: int) -> bool:
-        return any(not is_number(c) and c.casefold() not in MISSING_MARKS for c in sheet.sample[k])
+        return not all(map(is_number, sheet.filled(k)))
 
     numbered = len(used) > 1 and is_index_name(names[used[0]]) and not has_words(used[0])
     if user is None and used:
@@ -81,37 +85,30 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
             named = roles_by_name([name if k in used else "" for k, name in enumerate(names)])
             beside = numbered and (has_words(used[1]) or is_label_name(names[used[1]]))
             label = named.get("user", used[1] if beside else label)
+        doubt, name = "", option("user")
         if is_time_name(names[label]):
-            raise InputError(
-                f"{sheet.name}: {sheet.label(label)} holds times; name the users' column with "
-                f"{option('user')}, and give {option('skip', names[label])}"
-            )
-        if any(map(FRACTION.fullmatch, sheet.sample[label])):
-            raise InputError(
-                f"{sheet.name}: {sheet.label(label)} looks like ratings; name the users' column "
-                f"with {option('user')}, or number the rows with {option('user', False)}"
-            )
+            doubt = f"holds times; name the users' column with {name}, and give "
+            doubt += option("skip", names[label])
+        elif any(map(FRACTION.fullmatch, sheet.sample[label])):
+            doubt = f"looks like ratings; name the users' column with {name}, or number the rows "
+            doubt += f"with {option('user', False)}"
+        elif "item" in roles_by_name([names[label]]):
+            doubt = "seems to name items, and a wide table has a row for each user; transpose it, "
+            doubt += f"or name the users' column with {name}"
+        if doubt:
+            raise InputError(f"{sheet.name}: {sheet.label(label)} {doubt}")
     dropped = numbered and (used[0] in sheet.index or is_running(sheet.sample[used[0]], 1))
     if not (others := [k for k in used[dropped:] if k != label]):
         raise InputError(f"{sheet.name} has no columns of items")
     for k in others:
-        filled = [
-            c
-            for c in sheet.sample[k]
-            if c.casefold() not in {*MISSING_MARKS, *sheet.reading.missing}
-        ]
-        wordy = len(filled) > 1 and all(c[0].isalpha() and c.lower() not in TRUTHS for c in filled)
+        filled = sheet.filled(k)
         counts = k == used[0] and is_running(sheet.sample[k], 6)
-        if (wordy and not sheet.is_typed) or looks_like_times(filled) or counts:
+        if (are_words(filled) and not sheet.is_typed) or looks_like_times(filled) or counts:
             raise InputError(
                 f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "
-                f"it out with {option('skip', _choice(sheet, k))}"
+                f"it out with {option('skip', (sheet.header and sheet.header[k]) or k)}"
             )
     return label, others
-
-
-def _choice(sheet: Sheet, column: int) -> Choice:
-    return (sheet.header and sheet.header[column]) or column
 
 
 def _rated_cells(sheet: Sheet, columns: list[Column], others: list[int]) -> tuple[Array, ...]:
@@ -122,14 +119,12 @@ def _rated_cells(sheet: Sheet, columns: list[Column], others: list[int]) -> tupl
         every = [text for column in texts for text in column.texts]
         codes = np.concatenate([c.codes + start for c, start in zip(texts, starts, strict=False)])
         columns = [Coded(every, codes).renamed(every)]
-    table = np.concatenate(
-        [
-            as_numbers(
-                c, "rating", lambda k, text: sheet.error(k % height, text), sheet.reading, True
-            )
-            for c in columns
-        ]
-    ).reshape(len(others), height)
+
+    def complain(cell: int, problem: str) -> InputError:
+        return sheet.error(cell % height, problem)
+
+    numbers = [as_numbers(c, "rating", complain, sheet.reading, blanks=True) for c in columns]
+    table = np.concatenate(numbers).reshape(len(others), height)
     rows, places = np.nonzero(~np.isnan(table.T))
     return table[places, rows], rows, places
 

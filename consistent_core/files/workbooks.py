@@ -48,9 +48,8 @@ def sheet_as_text(source: Source, reading: Reading) -> Source:
 def _most_cells(stream: Any) -> int:
     """Calamine makes room for every cell up to the farthest, and aborts if it cannot."""
     most = 0
-    for name in (
-        (archive := zipfile.ZipFile(stream)).namelist() if zipfile.is_zipfile(stream) else []
-    ):
+    archive: Any = zipfile.is_zipfile(stream) and zipfile.ZipFile(stream)
+    for name in archive.namelist() if archive else []:
         if "worksheets/" in name:
             cells = re.findall(rb'\br="([A-Z]+)(\d+)"[^>/]*>', archive.read(name)) or [(b"A", 1)]
             width = max(int(letters, 36) for letters in {letters for letters, _ in cells})
@@ -80,9 +79,8 @@ def write_sheets(sheets: Mapping[str, Iterable[Table]], stream: Any) -> None:
                     widths = (len(v) for v in table[name][:1000] if isinstance(v, str))
                     sheet.set_column(column, column, min(60, 2 + max(10, len(name), *widths)))
                     sheet.write_string(0, column, name, bold)
-                for cells in zip(
-                    *(values.tolist() for values in table.columns.values()), strict=True
-                ):
+                columns = (values.tolist() for values in table.columns.values())
+                for cells in zip(*columns, strict=True):
                     row += 1
                     for column, cell in enumerate(cells):
                         _write_cell(sheet, row, column, cell)

@@ -147,10 +147,8 @@ def _write_csv(batches: Iterator[dict[str, Array]], stream: Any, delimiter: str,
     def lines(columns: list[Array], part: slice) -> Array:
         texts = [_as_arrow(cells[part], spell).cast("string") for cells in columns]
         for k, cells in enumerate(column[part] for column in columns):
-            if (
-                cells.dtype.kind == "f"
-                and (whole := np.ma.filled(cells == cells.round(), False)).any()
-            ):
+            whole = cells.dtype.kind == "f" and np.ma.filled(cells == cells.round(), False)
+            if np.any(whole):
                 whole &= np.abs(np.ma.getdata(cells)) < 1e10  # Arrow gives larger ones an exponent
                 texts[k] = pc.if_else(from_numbers(whole), join(texts[k], point, nothing), texts[k])
         offsets, text = text_buffers(join(join(*texts, between), end, nothing))

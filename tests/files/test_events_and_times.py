@@ -53,6 +53,13 @@ def test_a_title_with_a_number_is_no_rating(saved):
         ("7,4.5\n8,3\n", "fractions"),
         ("1,2,881250949\n1,3,881250950\n", "--time-column 2"),
         ("1,2,20240105\n1,3,20241231\n", "--time-column 2"),
+        ("".join(f"{k * 7 % 30},{k % 3},{k},4\n" for k in range(12)), "index.*--skip-column 0"),
+        ("2024-01-05,7,1,4\n2024-01-05,7,2,5\n", "column 0 looks like times"),
+        ("7,2024-01-05\n8,2024-01-06\n", "column 1 looks like times"),
+        ("user,Alien,Heat\n1,4,5\n2,4,3\n3,1,2\n", "Alien looks like ratings.*--wide"),
+        ("user,100,101\n1,4,5\n2,4,3\n", "line 1 .*--wide"),
+        ("[1, 2, 3]\n[1, 3, 4]\n", "format that is not read"),
+        (b"\x93NUMPY\1\0", "format that is not read"),
         ("1,2,buy,1\n1,3,play,7\n", "'buy'.*--rating-column"),
         ("0,7,1,4\n1,7,2,5\n2,8,1,3\n", "counts the rows.*--skip-column 0"),
         ("0,1,2\n7,1,4\n7,2,5\n", "line 1 .*--header"),
@@ -130,7 +137,14 @@ def test_newcomers_with_an_unusual_header_stay_apart(saved):
     assert new.user_ids.tolist() == ["x", "y"]
 
 
-@pytest.mark.parametrize("text", ["Up,5\nJaws,1\n", "item,rating,diner\nUp,5,x\nJaws,1,y\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Up,5\nJaws,1\n",
+        "item,rating,diner\nUp,5,x\nJaws,1,y\n",
+        "id,item,rating\n1,Up,5\n2,Jaws,1\n",
+    ],
+)
 def test_a_doubtful_newcomer_asks(saved, text):
     with pytest.raises(InputError, match="cannot tell"):
         read_ratings(saved(text), like=FILMS, new_users=True)
@@ -140,3 +154,10 @@ def test_matching_ids_keeps_times_and_counts(saved):
     like = cc.Ratings.from_triples([1], [2], [3])
     test = read_ratings(saved("user,item,t\n1,2,5\n1.0,2,9\n"), time="t", like=like)
     assert (columns(test), test.times.tolist(), test.are_events) == ([[1], [2], [2]], [9], True)
+
+
+def test_an_array_of_triples_is_not_taken_for_a_table(tmp_path):
+    np.savez(path := tmp_path / "a.npz", [[1, 2, 5], [1, 3, 4], [2, 2, 3]])
+    with pytest.raises(InputError, match=r"user, item and rating.*--wide"):
+        read_ratings(path)
+    assert read_ratings(path, wide=True).nnz == 9

@@ -31,6 +31,7 @@ SPELLINGS = {
     "pipes": ROWS.replace(",", "|"),
     "double colons": ROWS.replace(",", "::"),
     "spaces": HEADED.replace(",", " "),
+    "header of savetxt": "# " + HEADED.replace(",", " "),
     "aligned": "  ann   up    4\n  bob   up   -2 \n  ann\tjaws  3.5\n",
     "spaces after commas": HEADED.replace(",", " , "),
     "aligned quotes": '"ann",   "up", 4\n"bob",   "up", -2\n"ann", "jaws", 3.5\n',

@@ -54,6 +54,9 @@ def test_the_user_column_can_be_chosen(saved):
         (TABLE + "Total,4,3.5\n", "line 4 .*totals"),
         ("judge,pie,Average\nann,4,4\n", "column 'Average'"),
         ("judge,pie,Total score\nann,4,4\n", "column 'Total score'"),
+        ("judge,pie,All\nann,4,4\n", "column 'All'"),
+        (",rating,rating\nfilm,7,8\nann,4,4\n", "one name.*--header"),
+        ("movieId,ann,bob\nUp,4,1\n", "movieId seems to name items"),
         ("judge,pie,Rank\nann,4,1\n", "column 'Rank'"),
         (
             "Table,judge,pie\n" + "".join(f"{k},j{k},4\n" for k in range(1, 8)),
