@@ -28,10 +28,10 @@ _U = np.uint64
 
 @kernel
 def sum_links(
-    history: tuple, links: tuple, candidates: Array, work: tuple, out: Array, column: int
+    history: tuple, links: tuple, candidates: Array, work: tuple, out: Array, columns: tuple
 ) -> None:
-    """out[u, c, column + 4 a + b] = the sum of history weight a * link weight b, over the links
-    from the user's items to the candidate.
+    """out[u, c, columns[0] + 4 a + b] = the sum of history weight a * link weight b, over the links
+    from the user's items to the candidate. The largest term goes at columns[1], unless that is -1.
 
     `links` is (indptr, sources, weights) by target. `work` is (slots, spread, hits, ends): zeros
     for each item, a row of lanes for each cell of the longest history and one more, room for the
@@ -61,11 +61,15 @@ def sum_links(
                 prefetch(link_weights, 4 * hits[k])
             ends[c + 1] = count
         for c in range(width):
-            total = zero_lanes(out)
+            total = most = zero_lanes(out)
             for k in range(*cells_of(ends, c)):
                 own = load(spread, LANES * np.int64(slots[sources[_U(hits[k])]]))
-                total = multiply_add(own, load_quad(link_weights, 4 * hits[k]), total)
-            store(out, (row * width + c) * out.shape[2] + column, total)
+                term = multiply(own, load_quad(link_weights, 4 * hits[k]))
+                total, most = multiply_add(1, term, total), maximum(most, term)
+            at = (row * width + c) * out.shape[2]
+            store(out, at + columns[0], total)
+            if columns[1] >= 0:
+                store(out, at + columns[1], most)
         for p in range(first, last):
             slots[items[p]] = 0
 

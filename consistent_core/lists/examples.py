@@ -16,7 +16,7 @@ from consistent_core.runtime.threads import run_tasks
 _HELD_OUT = 0.12  # of a user's items
 _MOST_HELD_OUT = 15  # of one user's
 _MOST_USERS = 6000
-_MOST_LAST_ITEMS = 20_000
+_MOST_LAST_ITEMS = 16_000
 _MOST_LAST_OF_A_USER = 4
 _WITHOUT_TIMES = 16  # one example in so many, since a new user may come without them
 # An example has the first candidates, a sample of the later ones, and random other items, from

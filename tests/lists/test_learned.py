@@ -172,7 +172,7 @@ def test_a_callers_model_is_compared_by_its_own_scores():
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("ml-100k", 0.46), ("douban", 0.15), ("flixster", 0.14), ("amazon-beauty", 0.065)],
+    [("ml-100k", 0.46), ("douban", 0.15), ("flixster", 0.14), ("ml-1m-sequence", 0.18)],
 )
 def test_quality_on_real_data(data, name, least):
     real = ListData(name)

@@ -97,12 +97,14 @@ def test_sums_over_a_history():
     spread[PATTERN] = weights
     candidates, scales = rng.integers(90, size=(200, 16)), rng.random(90, np.float32)
     links, low_rank = regression.regression_links(cells), pattern_filters(cells)
-    out, history = np.zeros((200, 16, 32), np.float32), (cells.indptr, cells.indices, weights)
-    links.write_sums(history, candidates, out, 16)
+    out, history = np.zeros((200, 16, 48), np.float32), (cells.indptr, cells.indices, weights)
+    links.write_sums(history, candidates, out, 16, 32)
     low_rank.write_sums(history, candidates, scales, out, 4)
     chosen, vectors = (np.arange(200)[:, None], candidates), low_rank.vectors
     expected = np.einsum("uia,ijb->ujab", spread, dense(links))[chosen]
-    assert_allclose(out[:, :, 16:], expected.reshape(200, 16, 16), atol=1e-4)
+    assert_allclose(out[:, :, 16:32], expected.reshape(200, 16, 16), atol=1e-4)
+    largest = (spread[:, :, None, 1] * dense(links)[:, :, 2]).max(axis=1)
+    assert_allclose(out[:, :, 32 + 6], largest[chosen], atol=1e-5)
     kernels = np.einsum("ir,ar,jr->ija", vectors, low_rank.filters, vectors * scales[:, None])
     assert_allclose(out[:, :, 4:8], np.einsum("uia,ija->uja", spread, kernels)[chosen], atol=1e-4)
 

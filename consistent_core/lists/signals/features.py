@@ -26,7 +26,8 @@ _TINY = 1e-4
 
 # The columns. Sums over links come as four history weights by four link weights, and the
 # widths fill whole vectors.
-LINKS, LOW_RANK, TASTE, ITEM, USER, _UNTIMED = 0, 16, 20, 24, 28, 32
+LINKS, LOW_RANK, TASTE, ITEM, USER, _SHARED = 0, 16, 20, 24, 28, 32
+STRONGEST, _UNTIMED = 32, 48  # with times, the latest items take the place of the strongest links
 RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 80
 FAME, LIKED = ITEM, ITEM + 1
 # Each sum is measured against the anchors' mean of the column named here.
@@ -79,6 +80,7 @@ class Signals:
         cells, liking, roots = histories.cells, histories.liking, self._roots
         out = np.zeros((*candidates.shape, self.width), np.float32)
         of_users = np.zeros((len(out), 4), np.float32)
+        strongest = STRONGEST if self.sequence is None else -1
 
         def weighted(weights: Array) -> WeightedHistory:
             return cells.indptr, cells.indices, weights
@@ -86,7 +88,7 @@ class Signals:
         weights = self._link_weights.take(cells.indices, axis=0)
         weights[:, 1] = liking
         np.subtract(liking, self.liking.take(cells.indices), out=weights[:, 3])
-        self.regression.write_sums(weighted(weights), candidates, out, LINKS)
+        self.regression.write_sums(weighted(weights), candidates, out, LINKS, strongest)
         inverse_roots = self._inverse_roots.take(cells.indices)[:, None]
         weights = inverse_roots.repeat(4, axis=1)
         weights[:, 1] *= liking
@@ -104,7 +106,7 @@ class Signals:
 
         sizes = np.abs(out[:, :ANCHORS]).sum(axis=1) / ANCHORS + np.float32(_TINY)
         gains = 1 / sizes.take(_SCALED_BY[: self.width], axis=1)
-        gains[:, ITEM:_UNTIMED] = 1
+        gains[:, ITEM:_SHARED] = 1
         of_users[:, 0] = np.log1p(histories.lengths) / 4
         of_users[:, 1] = np.log1p(100 * sizes[:, LINKS + 1]) / 4
         of_users[:, 2] = self._fame[candidates[:, :ANCHORS]].sum(axis=1) / ANCHORS

@@ -38,9 +38,17 @@ class Links:
         return LocalBlocks(self.indptr, self.sources, weights, self.lengths.size)
 
     def write_sums(
-        self, history: WeightedHistory, candidates: Array, out: Array, column: int
+        self,
+        history: WeightedHistory,
+        candidates: Array,
+        out: Array,
+        column: int,
+        largest: int = -1,
     ) -> None:
-        """Sixteen features: the sums of each history weight times each link weight."""
+        """Sixteen features: the sums of each history weight times each link weight.
+
+        Sixteen more, the largest terms of those sums, go in the columns from `largest` on.
+        """
         longest, width = int(np.diff(history[0]).max()), self.lengths.size
         work = (
             np.zeros(width, np.uint32),
@@ -48,7 +56,14 @@ class Links:
             np.empty(self.longest * candidates.shape[1] + 1, np.int64),
             np.zeros(candidates.shape[1] + 1, np.int64),
         )
-        sum_links(history, (self.indptr, self.sources, self.weights), candidates, work, out, column)
+        sum_links(
+            history,
+            (self.indptr, self.sources, self.weights),
+            candidates,
+            work,
+            out,
+            (column, largest),
+        )
 
     @cached_property
     def longest(self) -> int:
