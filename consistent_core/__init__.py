@@ -8,6 +8,8 @@ from consistent_core.runtime import forks as _forks  # noqa: F401  (guards the f
 if TYPE_CHECKING:
     from consistent_core.api import *  # noqa: F403
 
+__version__ = "0.2.0"
+
 
 def __getattr__(name: str) -> Any:
     # The public names load on first use, so that `--help` does not wait for Numba.
