@@ -27,6 +27,8 @@ def folder(tmp_path, monkeypatch):
         triples = zip(*cc.Ratings.from_dense(stars(seed=seed)).to_triples(), strict=True)
         lines = ["user,item,rating", *(f"{u},{i},{v:g}" for u, i, v in triples)]
         (tmp_path / name).write_text("\n".join(lines))
+    clicks = (f"user-{k % 30},item-{k * k % 41},2026-03-{1 + k // 12:02}T09:00" for k in range(330))
+    (tmp_path / "clicks.csv").write_text("\n".join(["user,item,time", *clicks]))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])

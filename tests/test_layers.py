@@ -48,14 +48,14 @@ def test_imports_run_one_way():
         own = Path(name).parts[0].removesuffix(".py")
         for package, part, *_ in (f"{found}.".split(".") for found in imports(path)):
             assert package != "consistent_bindings", name
-            if package == "consistent_core" and part != own:
+            if package == "consistent_core" and part not in (own, "__version__"):
                 assert LEVELS[part] < LEVELS[own], f"{name} imports {part}"
 
 
 def imported_files(path):
     """The source files behind a file's imports."""
     for package, *parts in (found.split(".") for found in imports(path)):
-        if package == "consistent_core":
+        if package == "consistent_core" and parts != ["__version__"]:
             stems = ("/".join(parts[:length]) for length in range(len(parts), 0, -1))
             files = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
             yield next(file for file in files if file in SOURCES)

@@ -61,6 +61,16 @@ def canonicalize(
     """The canonical values of a CSR matrix, in the order of `values`, and the way back.
 
     The settings are those of `consistent_core.canonicalize`. A repeated cell is an error.
+
+    Parameters
+    ----------
+    indptr, indices, values : arrays
+        The CSR matrix, with a row for each user.
+    n_items : int
+        Its number of columns.
+    kind : str, default="shift"
+    item_shrinkage : float, default=0.0
+    tol : float, default=1e-10
     """
     ids = position_ids((max(np.size(indptr) - 1, 0), check_count("n_items", n_items)))
     values = checks.floats("values", values, (np.size(indices),), np.float64)
@@ -80,7 +90,17 @@ def canonicalize(
 
 
 def restore(scales: Scales, users: Any, items: Any, values: Any) -> Array:
-    """Canonical `values` of these pairs, back on the caller's scale, as float64."""
+    """Canonical `values` of these pairs, back on the caller's scale, as float64.
+
+    Parameters
+    ----------
+    scales : Scales
+        From `canonicalize`.
+    users, items : integer arrays
+        The positions of the pairs.
+    values : array
+        One for each pair.
+    """
     scales, (users, items) = _checked_scales(scales), checks.pairs(users, items)
     values, out = checks.floats("values", values, users.shape), np.empty(users.size)
     if not forms.restore_into(scales, users, items, values, out):
@@ -91,7 +111,15 @@ def restore(scales: Scales, users: Any, items: Any, values: Any) -> Array:
 
 
 def score(user_factors: Any, item_factors: Any, users: Any, items: Any) -> Array:
-    """user_factors[users[k]] . item_factors[items[k]] for each k, summed in float64."""
+    """user_factors[users[k]] . item_factors[items[k]] for each k, summed in float64.
+
+    Parameters
+    ----------
+    user_factors, item_factors : 2-D arrays
+        A row for each user, and for each item.
+    users, items : integer arrays
+        The positions of the pairs.
+    """
     left, right = _checked_factors(user_factors, item_factors)
     users, items = checks.pairs(users, items)
     out = np.empty(users.size)
@@ -118,6 +146,15 @@ def top_n(
 
     The CSR pattern `indptr`, `indices` names items to leave out, such as those already rated.
     Scores are compared in float32, and a tie goes to the lower position.
+
+    Parameters
+    ----------
+    user_factors, item_factors : 2-D arrays
+        A row for each user, and for each item.
+    n : int, default=10
+    indptr, indices : integer arrays, default=None
+    item_offsets : array, default=None
+        None is all zeros.
     """
     left, right = _checked_factors(user_factors, item_factors)
     height, width = len(left), len(right)

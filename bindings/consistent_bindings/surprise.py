@@ -50,6 +50,13 @@ class Algorithm(surprise.AlgoBase):
     Surprise allows a pair to be rated twice; `duplicates` is as in `Ratings.from_triples`.
     An unknown user or item gets the model's own fallback, as in Surprise's `SVD`.
     A subclass that overrides `estimate` or `predict` has it called for each pair.
+
+    Parameters
+    ----------
+    model : Model
+        One that predicts ratings.
+    duplicates : str, default="mean"
+    **settings
     """
 
     def __init__(self, model: Any, duplicates: str = "mean", **settings: Any) -> None:
@@ -145,6 +152,11 @@ def wrap(algo: surprise.AlgoBase, seed: int = 0) -> Model[Any]:
     """A Surprise algorithm as one of our models: for `Consistent`, `audit` and `compare`.
 
     It fits a quiet copy, which takes `seed` unless it has a `random_state`, and never clips.
+
+    Parameters
+    ----------
+    algo : surprise.AlgoBase
+    seed : int, default=0
     """
     return SurpriseModel(algo, seed)
 

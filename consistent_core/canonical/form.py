@@ -48,7 +48,14 @@ class Form:
         return self.rules.neutral
 
     def restore(self, users: Any, items: Any, values: Any) -> Array:
-        """Canonical `values` for these pairs of ids, back on the caller's scale."""
+        """Canonical `values` for these pairs of ids, back on the caller's scale.
+
+        Parameters
+        ----------
+        users, items : ids
+            Sequences of one length, or one id that goes with all.
+        values : array or float
+        """
         rows, columns = self.ratings.pair_positions(users, items)
         canonical = as_numbers(values)
         if canonical.shape not in ((1,), rows.shape):

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from consistent_core import __version__
 from consistent_core.canonical.forms import KINDS
 from consistent_core.cli.options.files import add_reading, add_writing
 from consistent_core.cli.options.forms import add_form
@@ -50,9 +51,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print(parser.prog, version("consistent-core"))
+        print(parser.prog, __version__)
         parser.exit()
 
 

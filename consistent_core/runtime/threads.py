@@ -26,7 +26,12 @@ _alone = ContextVar("alone", default=False)
 
 
 def set_threads(n: int | None) -> None:
-    """Use at most `n` threads from now on; None means every core this process may use."""
+    """Use at most `n` threads from now on; None means every core this process may use.
+
+    Parameters
+    ----------
+    n : int or None
+    """
     global _requested
     _requested = None if n is None else min(check_count("the thread count", n), _MOST_THREADS)
 

@@ -56,6 +56,18 @@ def from_dask(
     Users are cut into `blocks` ranges with equal numbers of ratings: by default one for each
     worker thread, or more if they would be large. The frame is read again if a worker is lost.
     Events work as they do locally; a `time` is refused.
+
+    Parameters
+    ----------
+    frame : Dask DataFrame
+    user, item, rating : column names, optional
+        Found by their usual names. `rating=None` reads events.
+    duplicates : str, default=None
+        As in `Ratings.from_triples`.
+    blocks : int, default=None
+    client : distributed.Client, default=None
+        The current one by default. It must stay open while the ratings are used.
+    time : None
     """
     if not isinstance(frame, dask.dataframe.DataFrame):
         raise InputTypeError(f"expected a Dask DataFrame, not {type(frame).__name__}")
