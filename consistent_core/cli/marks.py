@@ -16,6 +16,7 @@ from consistent_core.data.columns import (
     is_label_name,
     is_time_name,
     name_words,
+    plain_name,
     roles_by_name,
 )
 from consistent_core.data.ids import Ids
@@ -107,13 +108,13 @@ def _corner(sheet: Sheet) -> tuple[str, Choice]:
     """Whom the rows of a wide table stand for, and the column that names them."""
     header = sheet.header or [""] * len(sheet.sample)
     first, *others = [k for k in sheet.used if not is_time_name(header[k])] or [0]
-    if role := role_named(header[first]):
+    # The other columns may be headed "Judge 1", "Judge 2" and so on.
+    across = {role_named("".join(name_words(header[k])[:1])) for k in others}
+    if (role := role_named(header[first])) and across != {role}:
         return role, first
     named = [(role, k) for k in others if (role := role_named(header[k]))]
     if len(named) == 1 and not _holds_numbers(sheet, named[0][1]):
         return named[0]
-    # The other columns may be headed "Judge 1", "Judge 2" and so on.
-    across = {role_named("".join(name_words(header[k])[:1])) for k in others}
     if across in ({"user"}, {"item"}):
         return ({"user", "item"} - across).pop(), first
     column = shlex.quote(header[first]) if header[first] else first
@@ -173,6 +174,12 @@ def _roles(sheet: Sheet, chosen: dict[str, int], marks: list[int]) -> dict[str, 
         _refuse_narrow_sheet(sheet, {role: k for role, k in found.items() if role not in chosen})
     else:
         found = dict(zip((r for r in roles if r not in chosen), free, strict=False)) | chosen
+    name = sheet.label(found["rating"]) if "rating" in found.keys() - chosen.keys() else ""
+    if plain_name(name) in ("rank", "ranking", "place", "placing"):
+        raise InputError(
+            f"the highest mark wins, and {name!r} of {sheet.name} seems to hold places: turn them "
+            f"into points or, if higher is better, give --rating-column {shlex.quote(name)}"
+        )
     if not (unclear := [role for role in roles if role not in found]):
         return found
     columns = f"the columns {listed([sheet.label(k) for k in sheet.used])} of {sheet.name}"

@@ -9,6 +9,7 @@ from consistent_core.data.columns import (
     is_index_name,
     is_label_name,
     is_time_name,
+    name_words,
     plain_name,
     roles_by_name,
 )
@@ -25,6 +26,7 @@ from consistent_core.files.sheets import Coded, Column, Sheet
 from consistent_core.files.triples import assembled
 from consistent_core.runtime.arrays import Array
 
+_KEEP = f"give the header's line number as {option('header')} to read the table as it is"
 _SUMMARY = re.compile(
     r"(grand|overall|final)?(totals?|sum|average|avg|mean|median|rank|ranking)"
     r"(scores?|marks?|points|ratings?)?|all|(overall|final)(scores?|marks?|ratings?)"
@@ -102,11 +104,15 @@ def _columns(sheet: Sheet, user: Choice) -> tuple[int | None, list[int]]:
         raise InputError(f"{sheet.name} has no columns of items")
     for k in others:
         filled = sheet.filled(k)
-        counts = k == used[0] and is_running(sheet.sample[k], 6)
-        if (are_words(filled) and not sheet.is_typed) or looks_like_times(filled) or counts:
+        is_id = k < (label or 0) and name_words(names[k])[-1:] in (["id"], ["no"], ["number"])
+        is_id |= plain_name(names[k]) in ("id", "year")
+        is_id |= k == used[0] and is_running(sheet.sample[k], 6)
+        is_id &= bool(filled) and sheet.reading.header is None
+        if (are_words(filled) and not sheet.is_typed) or looks_like_times(filled) or is_id:
             raise InputError(
                 f"{sheet.name}: {sheet.label(k)} holds no ratings, but {filled[0][:40]!r}; leave "
                 f"it out with {option('skip', (sheet.header and sheet.header[k]) or k)}"
+                + (f", or {_KEEP}" if is_id else "")
             )
     return label, others
 
@@ -131,7 +137,6 @@ def _rated_cells(sheet: Sheet, columns: list[Column], others: list[int]) -> tupl
 
 def _refuse_summaries(sheet: Sheet, cells: dict[str, Column], rows: Array) -> None:
     """A spreadsheet's row or column of totals would pass for a user or an item."""
-    keep = f"give the header's line number as {option('header')} to read the table as it is"
     for axis, column in cells.items():
         if not isinstance(column, Coded):
             continue
@@ -139,9 +144,9 @@ def _refuse_summaries(sheet: Sheet, cells: dict[str, Column], rows: Array) -> No
             problem = "seems to hold totals, averages or ranks"
             if axis == "user":
                 row = int(rows[column.first_row(text)])
-                raise sheet.error(row, f"this row {problem}: remove it, or {keep}")
+                raise sheet.error(row, f"this row {problem}: remove it, or {_KEEP}")
             skip = option("skip", text)
-            raise InputError(f"column {text!r} of {sheet.name} {problem}: give {skip}, or {keep}")
+            raise InputError(f"column {text!r} of {sheet.name} {problem}: give {skip}, or {_KEEP}")
 
 
 def _check_header(sheet: Sheet, label: int, others: list[int]) -> None:

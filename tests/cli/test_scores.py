@@ -89,6 +89,7 @@ def test_entries_may_come_first(run, header, options):
         ("Entry," + BY_ENTRY, ""),
         ("Team name," + BY_ENTRY, ""),
         ("," + BY_ENTRY, "--entry-column 0"),
+        ("Judge,Judge 1,Judge 2,Judge 3,Judge 4" + BY_ENTRY[14:], ""),
         (",Judge 1,Judge 2,Judge 3,Judge 4" + BY_ENTRY[14:], ""),
         (pandas.read_csv(io.StringIO(BY_ENTRY)).T.to_csv(index_label="Taster"), ""),
     ],
@@ -223,3 +224,15 @@ def test_a_column_headed_judge_is_not_ranked_unasked(run):
     text = "User,Judge,Score\nP1,Ann,9\nP2,Ann,6\nP1,Bob,8\nP2,Bob,4\n"
     assert "--judge-column" in run(text, status=2)[1]
     assert run(text, "--judge-column Judge")[0].entry.tolist() == ["P1", "P2"]
+
+
+def test_places_are_not_taken_for_marks(run):
+    text = "Judge,Entry,Place\nAnn,x,1\nAnn,y,2\n"
+    assert "seems to hold places" in run(text, status=2)[1]
+    assert run(text, "--rating-column Place")[0].entry.tolist() == ["y", "x"]
+
+
+@pytest.mark.parametrize("name", ["ID", "Team No", "Year"])
+def test_a_column_of_labels_is_no_judge(run, name):
+    text = f"{name},Entry,Ann,Bob\n11,x,5,4\n12,y,6,7\n"
+    assert f"--skip-column {shlex.quote(name)}" in run(text, "--wide --entry-column Entry", 2)[1]
