@@ -18,6 +18,8 @@ from consistent_core.runtime.forks import await_before_fork
 
 Kernel = Callable[..., Any]
 
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 await_before_fork(global_compiler_lock)
 
 
@@ -34,6 +36,11 @@ def reordering_kernel(function: Kernel) -> Kernel:
 def inlined(function: Kernel) -> Kernel:
     """A helper pasted into its callers: a real call would count references to each array."""
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def small(function: Kernel) -> Kernel:
+    """A helper of a few instructions that LLVM inlines, which compiles faster than `inlined`."""
+    return numba.njit(error_model="numpy", forceinline=True, **_NO_WRAPPERS)(function)
 
 
 def intrinsic(typer: Kernel) -> Kernel:
@@ -57,7 +64,9 @@ def c_function(signature: Any) -> Callable[[Kernel], Any]:
 def _compile(function: Kernel, **options: Any) -> Kernel:
     # Numba names a cache entry after the function and sees edits to that function's file only.
     function.__qualname__ += "_" + _source_digest(function.__module__)
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
     if compiled is not function:
         enable_caching(compiled, function)
     return compiled

@@ -15,19 +15,26 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SIGN = np.uint64(1 << 63)
 
 
-@kernel
 def mid_ranks(indptr: Array, indices: Array, values: Array, out: Array) -> None:
     """Write (rank - 0.5) / count within each row, where tied values share their mean rank."""
-    longest = 0
-    for row in range(indptr.size - 1):
-        longest = max(longest, indptr[row + 1] - indptr[row])
-    slots = 1 << _SLOT_BITS
-    table, shares = np.zeros((2, slots), np.uint64), np.empty(slots)
-    used, levels = np.empty(_FEW, np.uint8), np.empty((2, _FEW), np.uint64)
-    slot_of = np.empty(longest, np.uint8)
-    keys, places = np.empty((2, longest), np.uint64), np.empty((2, longest), np.uint32)
-    runs, ends = np.empty((longest + 1, 3), np.int64), np.empty((1 << _RADIX_BITS) + 1, np.int64)
+    longest, slots = int(np.diff(indptr).max(initial=0)), 1 << _SLOT_BITS
+    table, levels = np.zeros((2, slots), np.uint64), np.empty((2, _FEW), np.uint64)
+    work = table, np.empty(slots), np.empty(_FEW, np.uint8), levels, np.empty(longest, np.uint8)
+    varied = np.zeros(indptr.size - 1, bool)
+    _rank_by_tally(indptr, values, work, out, varied)
+    if varied.any():  # stars never get here, so they do not wait for it to compile
+        keys, places = np.empty((2, longest), np.uint64), np.empty((2, longest), np.uint32)
+        runs, ends = (
+            np.empty((longest + 1, 3), np.int64),
+            np.empty((1 << _RADIX_BITS) + 1, np.int64),
+        )
+        _rank_varied_rows(indptr, values, np.flatnonzero(varied), (keys, places, runs, ends), out)
 
+
+@kernel
+def _rank_by_tally(indptr: Array, values: Array, work: tuple, out: Array, varied: Array) -> None:
+    """Rank the rows that are short or have few distinct values, and mark the others as `varied`."""
+    table, shares, used, levels, slot_of = work
     for row in range(indptr.size - 1):
         start, stop = cells_of(indptr, row)
         if stop - start <= _FEW // 2:
@@ -57,7 +64,7 @@ def mid_ranks(indptr: Array, indices: Array, values: Array, out: Array) -> None:
             levels[0, k], levels[1, k] = table[0, used[k]], table[1, used[k]]
             table[1, used[k]] = 0
         if cell < stop:
-            _rank_by_radix(values[start:stop], out[start:stop], keys, places, runs, ends)
+            varied[row] = True
             continue
         for k in range(distinct):
             below = 0
@@ -66,6 +73,13 @@ def mid_ranks(indptr: Array, indices: Array, values: Array, out: Array) -> None:
             shares[used[k]] = (below + 0.5 * levels[1, k]) / (stop - start)
         for p in range(start, stop):
             out[p] = shares[slot_of[p - start]]
+
+
+@kernel
+def _rank_varied_rows(indptr: Array, values: Array, rows: Array, work: tuple, out: Array) -> None:
+    for row in rows:
+        start, stop = cells_of(indptr, row)
+        _rank_by_radix(values[start:stop], out[start:stop], *work)
 
 
 @inlined

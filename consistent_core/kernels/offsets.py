@@ -5,14 +5,14 @@ Each row's values are measured from its first, so that a large shift of the row 
 
 import numpy as np
 
-from consistent_core.kernels.jit import inlined, kernel, reordering_kernel
+from consistent_core.kernels.jit import inlined, kernel, reordering_kernel, small
 from consistent_core.kernels.lanes import prefetch
 from consistent_core.runtime.arrays import Array
 
 AHEAD = np.uint64(1024)  # cells; the processor's own prefetching loses track between short loops
 
 
-@inlined
+@small
 def cells_of(indptr: Array, row: int) -> tuple[np.uint64, np.uint64]:
     """A row's range of cells, unsigned: that spares Numba its test for negative indices."""
     return np.uint64(indptr[row]), np.uint64(indptr[row + 1])

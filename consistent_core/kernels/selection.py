@@ -6,7 +6,7 @@ kept in a min-heap that starts full of EMPTY.
 
 import numpy as np
 
-from consistent_core.kernels.jit import inlined, kernel
+from consistent_core.kernels.jit import inlined, kernel, small
 from consistent_core.kernels.lanes import (
     LANES,
     at_least,
@@ -24,7 +24,7 @@ _UNBEATABLE = 2**63 - 1
 TILE = 6  # users scored together: their sums fill the registers of AVX2
 
 
-@inlined
+@small
 def score_key(score: np.float32, position: int) -> np.int64:
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))  # adding 0 turns -0 into 0
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (POSITION_BITS - np.int64(position))
