@@ -24,6 +24,18 @@ def leading_subspace(matrix: LocalBlocks, rank: int) -> tuple[Array, Array]:
 
     `rank` is a multiple of LANES. Vectors that the matrix does not have are 0.
     """
+    used = np.flatnonzero(matrix.column_counts)
+    if not 0 < 2 * used.size < matrix.shape[1]:
+        return _iterate(matrix, rank)
+    # Most columns are empty, as when sparse ids serve as positions, so they are left out.
+    columns = (np.cumsum(matrix.column_counts > 0) - 1).astype(np.uint32)[matrix.indices]
+    squares, part = _iterate(LocalBlocks(matrix.indptr, columns, matrix.values, used.size), rank)
+    vectors = aligned_zeros((matrix.shape[1], rank), np.float32)
+    vectors[used] = part
+    return squares, vectors
+
+
+def _iterate(matrix: LocalBlocks, rank: int) -> tuple[Array, Array]:
     shape = matrix.shape[1], rank
     basis, image = aligned_zeros(shape, np.float32), aligned_zeros(shape, np.float32)
     basis[:] = np.random.default_rng(0).random(shape, np.float32) - np.float32(0.5)

@@ -15,7 +15,7 @@ from consistent_core.runtime.arrays import Array
 Allowed = tuple[Array, Array, Array]
 """The items that may be retrieved, as `best_of_products` takes its columns."""
 
-_CANDIDATES = 128, 224
+_CANDIDATES = 128, 224  # the fewest and the most, unless a list is long
 _ITEMS_PER_CANDIDATE = 100
 
 # Mixes of the four weights of a link, and of the four lengths of memory.
@@ -23,8 +23,8 @@ _REGRESSION_MIX = 0.5, 1.0, 0.0, 0.0
 _SEQUENCE_MIX = 0.5, 1.0, 0.2, 0.5
 _RECENCY_MIX = np.array([0.3, 1.0, 1.0, 0.0], np.float32)
 _OLD_WEIGHT = 0.5  # of the whole history, however old, beside the recent items
-_FORGOTTEN = 1e-4
-_POPULARITY = 0.002  # it only orders the items that have no links
+_FORGOTTEN = 1e-4  # a cell with less weight is skipped
+_POPULARITY = 0.002  # so small a weight only orders the items that have no links
 _PAST_POPULARITY = 0.02  # beside recent popularity
 # A link that is weak both by itself and for its source hardly changes who is a candidate.
 _WEAKEST, _WEAKEST_SHARE = 0.006, 0.1

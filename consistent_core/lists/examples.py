@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consistent_core.data.blocks import LocalBlocks, pointers
+from consistent_core.data.blocks import LocalBlocks
 from consistent_core.lists.candidates import Retriever, candidate_count
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.ranker import Examples
+from consistent_core.lists.runs import runs
 from consistent_core.lists.signals.features import Signals
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks
 
 _HELD_OUT = 0.12  # of a user's items
 _MOST_HELD_OUT = 15  # of one user's
-_MOST_USERS = 6000
-_MOST_LAST_ITEMS = 16_000
+_MOST_USERS = 6000  # that lose items, without times
+_MOST_LAST_ITEMS = 16_000  # held out in all, with times
 _MOST_LAST_OF_A_USER = 4
 _WITHOUT_TIMES = 16  # one example in so many, since a new user may come without them
 # An example has the first candidates, a sample of the later ones, and random other items, from
@@ -51,9 +52,7 @@ def cut(whole: Histories, most: int, seed: int) -> Cut:
     chosen, quotas = whole.take(users), wanted[users]
     # Without times all cells are tied, so this order is a shuffle.
     from_last = np.empty(chosen.cells.nnz, np.int64)
-    from_last[chosen.in_time_order(rng)] = chosen.by_cell(chosen.cells.indptr[1:]) - np.arange(
-        1, from_last.size + 1
-    )
+    from_last[chosen.in_time_order(rng)] = -runs(1 - chosen.lengths, chosen.lengths)
     held_out, kept = from_last < chosen.by_cell(quotas), np.ones(whole.cells.nnz, bool)
     kept[_cells_of(whole.cells, users)[held_out]] = False
     liked = (1 + chosen.liking) / 2
@@ -61,7 +60,7 @@ def cut(whole: Histories, most: int, seed: int) -> Cut:
     if timed:  # one example for each held-out item, with all that came before it
         rows = np.arange(users.size).repeat(quotas)
         cells, chosen = _cells_of(chosen.cells, rows), chosen.take(rows)
-        steps = from_last[cells] - chosen.by_cell(_places_in_runs(quotas))
+        steps = from_last[cells] - chosen.by_cell(runs(0, quotas))
         is_history, is_target, liked = steps > 0, steps == 0, liked[cells]
     targets = Histories(chosen.cells.with_values(liked)).where(is_target).cells
     return Cut(whole.where(kept), chosen.where(is_history), targets)
@@ -87,7 +86,7 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
         seen = histories.cells.indptr, histories.cells.indices
         best = retriever.best(histories, retriever.everything, seen, count)
         middle = _one_of_each(best[:, _HEAD:].reshape(-1, _MIDDLE, stride), wanted, rng)
-        tail = _others(rng.choice(rated, (len(best), _TAIL)), best, histories.cells, wanted)
+        tail = _unretrieved(rng.choice(rated, (len(best), _TAIL)), best, histories.cells, wanted)
         candidates = np.hstack([best[:, :_HEAD], middle, tail])
         candidates[signals.counts[candidates] == 0] = -1
         found = wanted.find(np.arange(len(best))[:, None], candidates)
@@ -106,25 +105,19 @@ def _one_of_each(groups: Array, wanted: LocalBlocks, rng: np.random.Generator) -
     return np.take_along_axis(groups, places[:, :, None], axis=2)[:, :, 0]
 
 
-def _others(drawn: Array, best: Array, seen: LocalBlocks, wanted: LocalBlocks) -> Array:
-    """The `drawn` items, led by some wanted ones that are not among the `best`.
+def _unretrieved(drawn: Array, best: Array, seen: LocalBlocks, wanted: LocalBlocks) -> Array:
+    """The items `drawn` at random, the first few replaced by `wanted` ones that the `best` miss.
 
-    An item that is among those, or `seen`, becomes -1.
+    A drawn item that is among the `best`, or `seen`, becomes -1.
     """
     ordered, rows = np.sort(np.maximum(best, 0)).ravel(), np.arange(len(best))[:, None]
     retrieved = LocalBlocks(best.shape[1] * np.arange(len(best) + 1), ordered, ordered, 0)
     missed = Histories(wanted).where(retrieved.find(wanted.row_positions(), wanted.indices) < 0)
-    places = _places_in_runs(missed.lengths)
+    places = runs(0, missed.lengths)
     fits = places < _TAIL // 4
     drawn[missed.cells.row_positions()[fits], places[fits]] = missed.cells.indices[fits]
     return np.where((retrieved.find(rows, drawn) >= 0) | (seen.find(rows, drawn) >= 0), -1, drawn)
 
 
 def _cells_of(cells: LocalBlocks, rows: Array) -> Array:
-    lengths = cells.row_counts[rows]
-    return cells.indptr[rows].repeat(lengths) + _places_in_runs(lengths)
-
-
-def _places_in_runs(lengths: Array) -> Array:
-    indptr = pointers(lengths)
-    return np.arange(indptr[-1]) - indptr[:-1].repeat(lengths)
+    return runs(cells.indptr[rows], cells.row_counts[rows])

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from consistent_core.lists.candidates import Retriever
 from consistent_core.lists.examples import cut, examples_of
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.ranker import Examples, Ranker
-from consistent_core.lists.signals.features import ANCHORS, FAME, Signals
+from consistent_core.lists.signals.features import ANCHORS, POPULARITY, Signals
 from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks, serial_blas
 
@@ -24,9 +24,9 @@ MOST_RATINGS = 25_000_000  # beyond that, the item side is learned from a sample
 _SMALL_CUT, _ENOUGH_HELD_OUT = 0.01, 40_000
 _CUT_RATINGS, _MOST_CUTS = 170_000, 4  # small data give few examples, and are cheap to cut again
 _FEWEST_RATINGS = 1000  # with fewer, the ranker keeps its fixed weights
-_SHORT_SHARE = 0.1
-_LESS_FAME = 1.5
-_NEWCOMER_LIKING = 1.0
+_SHORT_SHARE = 0.1  # of the training users, whose histories count as short
+_POPULARITY_DISCOUNT = 1.5  # taken off the weight of popularity, for the shortest history
+_NEWCOMER_LIKING = 1.0  # the weight of an item's liking beside its log popularity
 _FLOOR = -30.0  # the score of an item without ratings
 
 
@@ -39,6 +39,8 @@ class LearnedLists:
     def __post_init__(self) -> None:
         if self.ranker.linear.size != self.signals.width:
             raise ValueError("the ranker does not go with its signals")
+        if not _is_finite(self):  # a NaN would empty the lists in silence
+            raise ValueError("the lists hold a number that is not finite")
 
     @classmethod
     def learn(cls, whole: Histories) -> "LearnedLists":
@@ -66,9 +68,9 @@ class LearnedLists:
         columns = np.maximum(candidates, 0)
         features = self.signals.features(histories, columns)
         scores = self.ranker(features)
-        # The ranker has seen no history this short, and its taste for popular items would drown it.
+        # The ranker has seen few histories this short, and would give them only popular items.
         shortfall = (1 - histories.lengths / max(self.short_history, 1)).clip(0).astype(np.float32)
-        scores -= _LESS_FAME * shortfall[:, None] * features[:, :, FAME].clip(0)
+        scores -= _POPULARITY_DISCOUNT * shortfall[:, None] * features[:, :, POPULARITY].clip(0)
         scores -= scores[:, :ANCHORS].mean(axis=1, keepdims=True)
         return np.where(
             self.signals.counts[columns] > 0, scores.clip(_FLOOR + 1), np.float32(_FLOOR)
@@ -104,7 +106,14 @@ def lists_of(training: TrainingStatistics) -> LazyLists:
     return LazyLists(training)
 
 
+def _is_finite(part: Any) -> bool:
+    if is_dataclass(part):
+        return all(_is_finite(getattr(part, field.name)) for field in fields(part))
+    return part is None or bool(np.isfinite(part).all())
+
+
 def _sample(ratings: Ratings) -> Histories:
+    """Everybody who has ratings, or random users with about MOST_RATINGS between them."""
     counts = ratings.blocks.row_counts
     users = np.flatnonzero(counts)
     if ratings.nnz > MOST_RATINGS:

@@ -22,18 +22,19 @@ _EPOCHS = 5
 _STEPS = 200, 1500
 _RATE = 0.02
 _PENALTY = 15.0
+# By feature column: the weights that the ranker starts from.
 _FIXED = {
     columns.LINKS: 1.0,
     columns.LINKS + 1: 1.5,
     columns.LOW_RANK: 0.3,
-    columns.FAME: 0.1,
+    columns.POPULARITY: 0.1,
     columns.LIKED: 0.3,
 }
 _FIXED_WITH_TIME = {
     columns.FOLLOWING + 1: 0.5,
     columns.FOLLOWING + 5: 0.5,
     columns.RECENT_LINKS + 9: 1.0,
-    columns.FAME: 0.2,
+    columns.POPULARITY: 0.2,
 }
 
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import consistent_core as cc
 from benchmarks.list_data import ListData
 from consistent_core.lists import learned
+from consistent_core.storage.archive import read_archive, write_archive
 
 
 def genre_ratings(seed=0):
@@ -149,13 +150,69 @@ def test_with_times_the_list_leads_with_what_comes_next(tmp_path):
     assert len(model.fold_in(cc.Ratings.from_triples([0, 0], [49, 50])).recommend()) == 10
 
 
-def test_only_the_order_of_times_matters():
+def test_only_the_order_of_times_matters(tmp_path):
     users, items, steps = walks()
-    tops = [
-        cc.TopN().fit(cc.Ratings.from_triples(users, items, times=times)).recommend()
-        for times in (steps, np.exp(steps), 2**62 + steps)
-    ]
-    assert all(top.to_frame().equals(tops[0].to_frame()) for top in tops)
+    steps, tops = steps + users % 50, []
+    for times in (steps, np.exp(steps), steps / 7 - 100, 2**62 + steps):
+        cc.TopN().fit(cc.Ratings.from_triples(users, items, times=times)).save(tmp_path / "model")
+        tops.append(cc.load(tmp_path / "model").recommend().to_frame())
+    assert all(top.equals(tops[0]) for top in tops)
+
+
+def full_table(users, items):
+    return np.arange(users).repeat(items), np.tile(np.arange(items), users)
+
+
+ODD_SHAPES = {
+    "one rating": full_table(1, 1),
+    "one item": full_table(1100, 1),
+    "one user": full_table(1, 1100),
+    "full": full_table(40, 30),
+    "one rating each": (np.arange(1100), np.arange(1100) % 30),
+    "nothing shared": (np.arange(1100) // 2, np.arange(1100)),
+    "a huge history": (np.append(USERS, [300] * 2100), np.append(ITEMS, range(2100))),
+}
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("shape", ODD_SHAPES)
+def test_odd_shapes_give_whole_lists(shape, timed):
+    users, items = ODD_SHAPES[shape]
+    values, times = np.random.default_rng(0).integers(3, size=(2, users.size))
+    ratings = cc.Ratings.from_triples(users, items, values, times=times if timed else None)
+    model, unrated = cc.TopN().fit(ratings), ratings.shape[1] - np.bincount(users)
+    top = model.recommend(reasons=True)
+    assert_array_equal(np.bincount(top.user, minlength=unrated.size), unrated.clip(max=10))
+    assert np.isfinite(top.list_score).all()
+    for given in (None, [-0.5]):
+        newcomer = model.fold_in(cc.Ratings.from_triples([0], [0], times=given))
+        assert sorted(newcomer.recommend(n=10**9).item) == list(range(1, ratings.shape[1]))
+
+
+@pytest.mark.parametrize(
+    ("path", "change"),
+    [
+        ("signals regression sources", lambda a: a + 1),
+        ("signals regression lengths", lambda a: a + 1),
+        ("signals regression weights", lambda a: a[:-1]),
+        ("signals low_rank vectors", lambda a: a[:, :16].copy()),
+        ("signals taste filters", lambda a: a[:3]),
+        ("signals counts", lambda a: a * np.nan),
+        ("signals low_rank vectors", lambda a: a + np.inf),
+        ("ranker hidden", lambda a: a * np.nan),
+        ("short_history", lambda a: np.nan),
+    ],
+)
+def test_altered_lists_are_refused(model, tmp_path, path, change):
+    model.save(tmp_path / "model")
+    content, (*parents, name) = read_archive(tmp_path / "model"), path.split()
+    fields = content["lists"]["fields"]
+    for parent in parents:
+        fields = fields[parent]["fields"]
+    fields[name] = change(fields[name])
+    write_archive(tmp_path / "model", content)
+    with pytest.raises(cc.InputError, match="altered"):
+        cc.load(tmp_path / "model")
 
 
 def test_a_callers_model_is_compared_by_its_own_scores():

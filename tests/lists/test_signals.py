@@ -81,13 +81,13 @@ def test_item_regression_solves_each_neighbourhood(room, monkeypatch):
             )
 
 
-def test_a_huge_history_is_dealt_into_bounded_ones():
+def test_a_huge_history_is_split_into_bounded_ones():
     table = np.ones((2, 5000), bool)
     table[0, 3:] = False
-    dealt = regression._dealt(rows_of(table))
-    assert dealt.row_counts[0] == 3
-    assert dealt.row_counts.max() < 1200
-    assert_array_equal(dealt.column_counts, table.sum(axis=0))
+    split = regression._with_long_rows_split(rows_of(table))
+    assert split.row_counts[0] == 3
+    assert split.row_counts.max() < 1200
+    assert_array_equal(split.column_counts, table.sum(axis=0))
 
 
 def test_sums_over_a_history():
@@ -118,6 +118,16 @@ def test_the_subspace_holds_the_leading_vectors_and_nothing_that_is_not_there(ra
     assert_allclose(np.linalg.norm(vectors.T @ right[:, :5], axis=0), 1, atol=0.01)
     assert_allclose(squares[:5], values[:5] ** 2, rtol=0.1)
     assert_allclose(vectors.T @ vectors, np.diag(np.arange(16) < rank), atol=0.01)
+
+
+def test_empty_columns_do_not_change_the_subspace():
+    narrow, wide = np.delete(PATTERN, 7, axis=1), np.zeros((200, 890), bool)
+    narrow[0] = True
+    wide[:, ::10] = narrow
+    (squares, vectors), found = (leading_subspace(rows_of(t), 16) for t in (narrow, wide))
+    assert_array_equal(found[0], squares)
+    assert_array_equal(found[1][::10], vectors)
+    assert not found[1][~wide[0]].any()
 
 
 def test_transitions_have_a_direction_and_stop_at_the_user():

@@ -1,6 +1,7 @@
 """All that is learned about the items, and the features of a user's candidates.
 
 A new signal is a field of `Signals`, its line in `learn`, and its columns in `features`.
+Its arrays are saved as they are declared. The number of columns stays a multiple of LANES.
 """
 
 from dataclasses import dataclass
@@ -24,12 +25,23 @@ _MEMORIES = np.array([0.3, 2.5, 12.0, 60.0], np.float32)  # in steps back
 _LIKING_SHRINKAGE = 10
 _TINY = 1e-4
 
-# The columns. Sums over links come as four history weights by four link weights, and the
-# widths fill whole vectors.
-LINKS, LOW_RANK, TASTE, ITEM, USER, _SHARED = 0, 16, 20, 24, 28, 32
-STRONGEST, _UNTIMED = 32, 48  # with times, the latest items take the place of the strongest links
-RECENT_LINKS, FOLLOWING, RECENT_LOW_RANK, SEQUENCE_LOW_RANK, _TIMED = 32, 48, 64, 68, 80
-FAME, LIKED = ITEM, ITEM + 1
+# The first column of each group of features.
+LINKS = 0  # sums over the regression's links: four history weights by four link weights
+LOW_RANK = 16  # the pattern's four filters
+TASTE = 20  # the four filters of likes and dislikes
+ITEM = 24  # log popularity, liking and, with times, two trends
+USER = 28  # length of history, strength and popularity of the anchors and, with times, staleness
+_SHARED = 32
+POPULARITY, LIKED = ITEM, ITEM + 1
+# Without times, these follow:
+STRONGEST = 32  # the largest term of each sum in LINKS
+_UNTIMED = 48
+# With times, these do instead. Their four history weights are the lengths of memory.
+RECENT_LINKS = 32
+FOLLOWING = 48  # sums over the sequence's links
+RECENT_LOW_RANK = 64
+SEQUENCE_LOW_RANK = 68
+_TIMED = 80
 # Each sum is measured against the anchors' mean of the column named here.
 _SCALED_BY = np.arange(_TIMED)
 _SCALED_BY[LINKS:LOW_RANK] = LINKS + np.arange(16) % 4
@@ -85,6 +97,7 @@ class Signals:
         def weighted(weights: Array) -> WeightedHistory:
             return cells.indptr, cells.indices, weights
 
+        # A cell's four weights: 1, its liking, its item's popularity, and liking beyond the usual.
         weights = self._link_weights.take(cells.indices, axis=0)
         weights[:, 1] = liking
         np.subtract(liking, self.liking.take(cells.indices), out=weights[:, 3])
@@ -109,7 +122,7 @@ class Signals:
         gains[:, ITEM:_SHARED] = 1
         of_users[:, 0] = np.log1p(histories.lengths) / 4
         of_users[:, 1] = np.log1p(100 * sizes[:, LINKS + 1]) / 4
-        of_users[:, 2] = self._fame[candidates[:, :ANCHORS]].sum(axis=1) / ANCHORS
+        of_users[:, 2] = self._log_popularity[candidates[:, :ANCHORS]].sum(axis=1) / ANCHORS
         copy_facts(candidates, self._item_features, of_users, out, ITEM)
         compress(out, gains)
         return out
@@ -132,21 +145,21 @@ class Signals:
         return 1 / np.sqrt(self.counts + 1)
 
     @cached_property
-    def _fame(self) -> Array:
-        """The log count, as 0 for the item of the typical rating."""
+    def _log_popularity(self) -> Array:
+        """Half the log count, less its mean over all the ratings."""
         logs = np.log1p(self.counts)
         return (logs - np.float32(logs @ self.counts.astype(float) / max(self.counts.sum(), 1))) / 2
 
     @cached_property
     def _link_weights(self) -> Array:
         weights = np.ones((self.counts.size, 4), np.float32)
-        weights[:, 2] = self._fame
+        weights[:, 2] = self._log_popularity
         return weights
 
     @cached_property
     def _item_features(self) -> Array:
         features = np.zeros((self.counts.size, USER - ITEM), np.float32)
-        features[:, 0], features[:, 1] = self._fame, 2 * self.liking
+        features[:, 0], features[:, 1] = self._log_popularity, 2 * self.liking
         if self.sequence is not None:
             recent = self.sequence.recent_counts
             usual = self.counts[:, None] * recent.sum(axis=0) / max(self.counts.sum(), 1)

@@ -20,7 +20,7 @@ _ITEMS_PER_FACTOR = 50
 _MOST_FLOATS = 1 << 25
 _MOST_STEPS = 1 << 31  # of one pass over the ratings
 _TASTE_RANK = 16
-_PADDING = 10.0  # without it every small component has a leading singular vector
+_SHRINKAGE = 10.0  # on each degree, or every small component has a leading singular vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,5 +85,5 @@ def taste_filters(pattern: LocalBlocks, liking: Array) -> LowRank:
 
 
 def _weighted(pattern: LocalBlocks, power: float) -> LocalBlocks:
-    users, items = ((n + _PADDING) ** power for n in (pattern.row_counts, pattern.column_counts))
+    users, items = ((n + _SHRINKAGE) ** power for n in (pattern.row_counts, pattern.column_counts))
     return weighted_pattern(pattern, users, items).local

@@ -11,6 +11,7 @@ from consistent_core.data.assembly import group_by_row
 from consistent_core.data.blocks import LocalBlocks, balanced_slices, pointers
 from consistent_core.kernels.item_regression import fill_blocks, solve_blocks
 from consistent_core.kernels.lanes import LANES
+from consistent_core.lists.runs import runs
 from consistent_core.lists.signals.links import Links
 from consistent_core.lists.sparse_top import best_columns
 from consistent_core.runtime.arrays import Array, aligned_zeros
@@ -19,9 +20,9 @@ from consistent_core.runtime.threads import run_tasks, threads_for
 
 _NEIGHBOURS = 64
 _NEIGHBOURS_PER_RATING = 6  # an item with few ratings has little to learn from
-_LONGEST_HISTORY = 1000  # a longer one is dealt into several, which bounds the cost of a rating
-_USER_POWER = -0.3
-_PADDING = 2
+_LONGEST_HISTORY = 1000  # a longer one is split into several, which bounds the cost of a rating
+_USER_POWER = -0.3  # of the length of a history, which gives its weight w
+_SHRINKAGE = 2  # added to a count before dividing by it
 _PENALTIES = (10.0, 0.1), (100.0, 1.0)  # a constant, and a multiple of the neighbour's count
 _BLOCK_FLOATS = 1 << 24, 1 << 26  # small batches reuse their memory, and large ones their rows of G
 _ITEMS_PER_TASK = 256
@@ -30,12 +31,14 @@ _ITEMS_PER_TASK = 256
 def regression_links(pattern: LocalBlocks) -> Links:
     """Links whose weights are both regressions, the share of the source's raters who also rated
     the target, and the cosine of the two."""
-    gram = _Gram(_dealt(pattern))
+    gram = _Gram(_with_long_rows_split(pattern))
     lengths, sources, shared = gram.neighbours()
     counts = gram.counts[sources]
     weights = np.empty((sources.size, 4), np.float32)
-    weights[:, 2] = shared / (counts + _PADDING)
-    weights[:, 3] = shared / np.sqrt((counts + _PADDING) * (gram.counts + _PADDING).repeat(lengths))
+    weights[:, 2] = shared / (counts + _SHRINKAGE)
+    weights[:, 3] = shared / np.sqrt(
+        (counts + _SHRINKAGE) * (gram.counts + _SHRINKAGE).repeat(lengths)
+    )
     links = Links(lengths, sources, weights)
     # Systems of one size go together, since sixteen are solved at once.
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
@@ -46,9 +49,7 @@ def regression_links(pattern: LocalBlocks) -> Links:
     for done, batch in enumerate(batches):
         report("item regression", done, len(batches))
         indptr = pointers(lengths[order[batch]])
-        cells = np.arange(indptr[-1]) + (links.indptr[order[batch]] - indptr[:-1]).repeat(
-            np.diff(indptr)
-        )
+        cells = runs(links.indptr[order[batch]], lengths[order[batch]])
         places = floats[batch.start : batch.stop] - floats[batch.start]
         gram.fill(indptr, sources[cells], places, room)
         penalties = [base + rate * counts[cells] for base, rate in _PENALTIES]
@@ -70,16 +71,18 @@ class _Gram:
             pattern.indices, pattern.row_positions(), numbered, pattern.shape[::-1]
         )
         self.raters = by_item.with_values(weights.astype(np.float32)[by_item.indices])
+        # For each rater of an item, the range of their cells from that item on.
         self.tails = np.empty((pattern.nnz, 2), np.int32)
         self.tails[:, 0], self.tails[:, 1] = by_item.values, pattern.indptr[1:][by_item.indices]
         self.counts = by_item.row_counts.astype(np.float32)
+        # The work of G's rows, as a running total.
         self.steps = pointers(lengths[by_item.indices])[by_item.indptr]
 
     def neighbours(self) -> tuple[Array, Array, Array]:
         """How many neighbours each item has, their sorted positions, and their entries of G."""
         raters, pattern, width = self.raters, self.pattern, self.counts.size
         right = pattern.indptr, pattern.indices, np.ones(pattern.nnz, np.float32)
-        gains = (self.counts + _PADDING) ** np.float32(-0.5)
+        gains = (self.counts + _SHRINKAGE) ** np.float32(-0.5)
         columns = gains, np.zeros(width, np.float32), np.empty(0, np.uint32)
         itself = np.arange(width + 1), np.arange(width, dtype=np.uint32)
 
@@ -108,6 +111,7 @@ class _Gram:
         numbered = np.arange(neighbours.size, dtype=np.float64)
         owners = np.arange(places.size, dtype=np.uint32).repeat(np.diff(indptr))
         needs = group_by_row(neighbours, owners, numbered, (width, places.size))
+        # A row of a triangle: its range of `neighbours`, and its place in `blocks`.
         uses = np.empty((neighbours.size, 3), np.int64)
         uses[:, 0], uses[:, 1] = needs.values, indptr[1:][needs.indices]
         sizes, left = np.diff(indptr), uses[:, 1] - uses[:, 0]
@@ -119,6 +123,7 @@ class _Gram:
             wanted = needs.indptr[items.start : items.stop + 1], uses
             fill_blocks(items.start, wanted, tails, neighbours, np.zeros(width, np.float32), blocks)
 
+        # One task for one thread, and eight for each further one, to even out their loads.
         run_tasks(fill, balanced_slices(load, 8 * threads_for(int(load[-1])) - 7))
 
 
@@ -148,14 +153,14 @@ def _work_space(size: int) -> tuple[Array, ...]:
     return grams, lower, prior, scales, aligned_zeros((size, LANES), np.float32)
 
 
-def _dealt(pattern: LocalBlocks) -> LocalBlocks:
-    """The pattern with each very long row dealt at random into rows of a bounded length."""
-    hands = np.maximum(-(-pattern.row_counts // _LONGEST_HISTORY), 1)
-    if hands.max(initial=1) == 1:
+def _with_long_rows_split(pattern: LocalBlocks) -> LocalBlocks:
+    """The pattern with each very long row split at random into rows of a bounded length."""
+    pieces = np.maximum(-(-pattern.row_counts // _LONGEST_HISTORY), 1)
+    if pieces.max(initial=1) == 1:
         return pattern
-    firsts = pointers(hands).astype(np.uint32)
+    firsts = pointers(pieces).astype(np.uint32)
     rows = firsts[:-1].repeat(pattern.row_counts)
-    long = (hands > 1).repeat(pattern.row_counts)
-    choices = hands[hands > 1].repeat(pattern.row_counts[hands > 1])
+    long = (pieces > 1).repeat(pattern.row_counts)
+    choices = pieces[pieces > 1].repeat(pattern.row_counts[pieces > 1])
     rows[long] += np.random.default_rng(0).integers(choices).astype(np.uint32)
     return group_by_row(rows, pattern.indices, pattern.values, (int(firsts[-1]), pattern.shape[1]))

@@ -1,6 +1,7 @@
 """What follows what, and what is popular lately."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -18,12 +19,12 @@ from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks
 from consistent_core.storage.state import Axes
 
-_REACH = 15
-_LINKS = 256
-_PADDING = 5
+_REACH = 15  # steps before and after an event
+_LINKS = 256  # kept for each item
+_SHRINKAGE = 5  # added to a count before dividing by it
 _RANK = 128
 _RECENT_SHARES = 0.15, 0.02  # of all events: the memory of the two counts of recent popularity
-_MILESTONES = 64
+_QUANTILES = 64
 _ITEMS_PER_TASK = 2048
 
 
@@ -34,7 +35,7 @@ class Sequence:
     links: Links
     low_rank: LowRank
     recent_counts: Annotated[Array, Axes("items", 2, dtype=np.float32)]
-    milestones: Annotated[Array, Axes("milestones")]  # times that part the events evenly
+    time_quantiles: tuple[float, ...]  # integer times stay integers, which float64 would round
 
     @classmethod
     def learn(cls, histories: Histories) -> "Sequence":
@@ -42,26 +43,30 @@ class Sequence:
         cells = histories.cells
         counts = _transition_counts(histories)
         vectors = _graph_vectors(counts, _RANK)
-        shares = counts.weights / (cells.column_counts[counts.sources, None] + _PADDING)
+        shares = counts.weights / (cells.column_counts[counts.sources, None] + _SHRINKAGE)
         _, places, ties = np.unique(histories.times, return_inverse=True, return_counts=True)
         ages = (1 - ties.cumsum() / cells.nnz)[places]
         recent = [
             np.bincount(cells.indices, np.exp(-ages / s), cells.shape[1]) for s in _RECENT_SHARES
         ]
-        marks = np.quantile(histories.times, np.arange(_MILESTONES) / _MILESTONES, method="lower")
+        quantiles = np.quantile(histories.times, np.arange(_QUANTILES) / _QUANTILES, method="lower")
         return cls(
             Links(counts.lengths, counts.sources, shares.astype(np.float32)),
             vectors,
             np.stack(recent, axis=1).astype(np.float32),
-            marks.astype(np.float64),
+            tuple(quantiles.tolist()),
         )
 
     def staleness(self, histories: Histories) -> Array:
         """The share of all events that came after each user's latest."""
         if histories.times is None:
             return np.zeros(histories.lengths.size)
-        latest = histories.reduce(np.maximum, histories.times).astype(np.float64)
-        return 1 - self.milestones.searchsorted(latest, "right") / max(self.milestones.size, 1)
+        latest = histories.reduce(np.maximum, histories.times)
+        return 1 - self._quantiles.searchsorted(latest, "right") / max(self._quantiles.size, 1)
+
+    @cached_property
+    def _quantiles(self) -> Array:
+        return np.array(self.time_quantiles)
 
 
 def _transition_counts(histories: Histories) -> Links:
@@ -75,7 +80,7 @@ def _transition_counts(histories: Histories) -> Links:
     one_way = np.stack([np.where(lags <= 2, 1 / lags, 0), np.exp(-lags / 6) / 2], axis=1)
     by_lag = np.zeros((2 * _REACH + 1, 4), np.float32)
     by_lag[:_REACH, :2], by_lag[_REACH + 1 :, 2:] = one_way[::-1], one_way
-    gains = ((cells.column_counts + _PADDING) ** -0.5).astype(np.float32)
+    gains = ((cells.column_counts + _SHRINKAGE) ** -0.5).astype(np.float32)
 
     def count(first: int) -> tuple[Array, Array, Array]:
         indptr = by_item.indptr[first : first + _ITEMS_PER_TASK + 1]
@@ -96,7 +101,7 @@ def _graph_vectors(counts: Links, rank: int) -> LowRank:
     mixed = counts.mixed((1, 1, 1, 1))
     graph = scipy.sparse.csr_array((mixed.values, mixed.indices, mixed.indptr), mixed.shape)
     graph = graph + graph.T
-    roots = (graph.sum(axis=1) + 4 * _PADDING) ** -0.5
+    roots = (graph.sum(axis=1) + 4 * _SHRINKAGE) ** -0.5
     weights = graph.data * roots.repeat(np.diff(graph.indptr)) * roots[graph.indices]
     matrix = LocalBlocks(*checked_pattern(graph), weights.astype(np.float32), mixed.shape[1])
     squares, vectors = leading_subspace(matrix, rank)
