@@ -43,7 +43,8 @@ class Sequence:
         cells = histories.cells
         counts = _transition_counts(histories)
         vectors = _graph_vectors(counts, _RANK)
-        shares = counts.weights / (cells.column_counts[counts.sources, None] + _SHRINKAGE)
+        totals = (cells.column_counts + _SHRINKAGE).astype(np.float32)
+        shares = counts.weights / totals[counts.sources, None]
         _, places, ties = np.unique(histories.times, return_inverse=True, return_counts=True)
         ages = (1 - ties.cumsum() / cells.nnz)[places]
         recent = [
@@ -51,7 +52,7 @@ class Sequence:
         ]
         quantiles = np.quantile(histories.times, np.arange(_QUANTILES) / _QUANTILES, method="lower")
         return cls(
-            Links(counts.lengths, counts.sources, shares.astype(np.float32)),
+            Links(counts.lengths, counts.sources, shares),
             vectors,
             np.stack(recent, axis=1).astype(np.float32),
             tuple(quantiles.tolist()),
