@@ -109,7 +109,8 @@ def lists_of(training: TrainingStatistics) -> LazyLists:
 def _is_finite(part: Any) -> bool:
     if is_dataclass(part):
         return all(_is_finite(getattr(part, field.name)) for field in fields(part))
-    return part is None or bool(np.isfinite(part).all())
+    # The extremes show a NaN too, and need no second array of that size.
+    return part is None or bool(np.isfinite([f(part, initial=0) for f in (np.min, np.max)]).all())
 
 
 def _sample(ratings: Ratings) -> Histories:

@@ -26,6 +26,7 @@ _SHRINKAGE = 2  # added to a count before dividing by it
 _PENALTIES = (10.0, 0.1), (100.0, 1.0)  # a constant, and a multiple of the neighbour's count
 _BLOCK_FLOATS = 1 << 24, 1 << 26  # small batches reuse their memory, and large ones their rows of G
 _ITEMS_PER_TASK = 256
+_MOST_TASKS = 512  # each clears an entry for every item, so more would take quadratic time
 
 
 def regression_links(pattern: LocalBlocks) -> Links:
@@ -85,10 +86,11 @@ class _Gram:
         gains = (self.counts + _SHRINKAGE) ** np.float32(-0.5)
         columns = gains, np.zeros(width, np.float32), np.empty(0, np.uint32)
         itself = np.arange(width + 1), np.arange(width, dtype=np.uint32)
+        step = max(_ITEMS_PER_TASK, width // _MOST_TASKS)
 
         def find(first: int) -> tuple[Array, Array, Array]:
             report("neighbours", first, width)
-            items = slice(first, first + _ITEMS_PER_TASK + 1)
+            items = slice(first, first + step + 1)
             left = raters.indptr[items], raters.indices, raters.values
             barred = itself[0][items], itself[1]
             found, scores = best_columns(left, right, columns, barred, _NEIGHBOURS)
@@ -100,7 +102,7 @@ class _Gram:
             sources, scores = (pairs[kept] >> 32), pairs[kept].astype(np.uint32).view(np.float32)
             return kept.sum(axis=1), sources.astype(np.uint32), scores / gains[sources]
 
-        parts = run_tasks(find, range(0, width, _ITEMS_PER_TASK))
+        parts = run_tasks(find, range(0, width, step))
         report("neighbours", width, width)
         lengths, sources, shared = map(np.concatenate, zip(*parts, strict=True))
         return lengths, sources, shared

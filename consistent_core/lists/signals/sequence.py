@@ -26,6 +26,7 @@ _RANK = 128
 _RECENT_SHARES = 0.15, 0.02  # of all events: the memory of the two counts of recent popularity
 _QUANTILES = 64
 _ITEMS_PER_TASK = 2048
+_MOST_TASKS = 128  # each clears an entry for every item, so more would take quadratic time
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,10 @@ def _transition_counts(histories: Histories) -> Links:
     by_lag = np.zeros((2 * _REACH + 1, 4), np.float32)
     by_lag[:_REACH, :2], by_lag[_REACH + 1 :, 2:] = one_way[::-1], one_way
     gains = ((cells.column_counts + _SHRINKAGE) ** -0.5).astype(np.float32)
+    step = max(_ITEMS_PER_TASK, width // _MOST_TASKS)
 
     def count(first: int) -> tuple[Array, Array, Array]:
-        indptr = by_item.indptr[first : first + _ITEMS_PER_TASK + 1]
+        indptr = by_item.indptr[first : first + step + 1]
         lengths = np.empty(indptr.size - 1, np.int64)
         sources = np.empty((lengths.size, _LINKS), np.uint32)
         counts = np.empty((*sources.shape, 4), np.float32)
@@ -93,7 +95,7 @@ def _transition_counts(histories: Histories) -> Links:
         kept = np.arange(_LINKS) < lengths[:, None]
         return lengths, sources[kept], counts[kept]
 
-    parts = run_tasks(count, range(0, width, _ITEMS_PER_TASK))
+    parts = run_tasks(count, range(0, width, step))
     return Links(*map(np.concatenate, zip(*parts, strict=True)))
 
 
