@@ -38,5 +38,5 @@ def least_squares(data, rank=32, sweeps=10):
     yield Entrant("cmfrec", peer, data.rmse)
 
 
-for high in (64, 100):
+for high in (64, 100, 200):
     case(f"als-{high}", ["small", "ml-1m"])(partial(least_squares, rank=high))

@@ -8,13 +8,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 from consistent_core.kernels.jit import intrinsic
 
 LANES = 16
+TINY = 2.0**-32  # a dying factor becomes 0 before its products are subnormal, and slow
+
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
+# Rows of lanes that stay in registers: 16 of AVX-512's 32, or 12 of AVX2's 16.
+TILE = 16 if "+avx512f" in _FEATURES else 6
 
 _INT32 = ir.IntType(32)
 _FUSED = ("contract",)
@@ -38,6 +45,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(array)(context, builder, args[0]).data
     vector = context.get_value_type(_Lanes(array.dtype))
     return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
+
+
+def _tile_rows(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    starts = (builder.add(args[1], builder.mul(args[2], args[2].type(k))) for k in range(TILE))
+    return [_address(context, builder, signature, (args[0], start)) for start in starts]
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: _Lanes) -> Any:
@@ -175,6 +187,46 @@ def multiply_subtract(typing: Any, factor: Any, lanes: Any, minuend: Any) -> Any
         return builder.fsub(args[2], builder.fmul(left, args[1], flags=_FUSED), flags=_FUSED)
 
     return lanes(factor, lanes, lanes), emit
+
+
+@intrinsic
+def load_tile(typing: Any, array: Any, at: Any, step: Any) -> Any:
+    """TILE rows of lanes, of which row k starts at array.flat[at + k * step]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = [builder.load(at, align=4) for at in _tile_rows(context, builder, signature, args)]
+        return context.make_tuple(builder, signature.return_type, rows)
+
+    return types.UniTuple(_Lanes(array.dtype), TILE)(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_tile(typing: Any, array: Any, at: Any, step: Any, tile: Any) -> Any:
+    """The reverse of `load_tile`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for k, address in enumerate(_tile_rows(context, builder, signature, args)):
+            builder.store(builder.extract_value(args[3], k), address, align=4)
+
+    return types.void(array, types.intp, types.intp, tile), emit
+
+
+@intrinsic
+def add_outer(typing: Any, array: Any, at: Any, lanes: Any, tile: Any) -> Any:
+    """`tile` with array.flat[at + k] * lanes added to each row k."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        rows = []
+        for k, row in enumerate(cgutils.unpack_tuple(builder, args[3])):
+            scalar = builder.load(builder.gep(first, [_INT32(k)]))
+            factor = _as_lanes(context, builder, scalar, array.dtype, lanes)
+            rows.append(
+                builder.fadd(builder.fmul(factor, args[2], flags=_FUSED), row, flags=_FUSED)
+            )
+        return context.make_tuple(builder, tile, rows)
+
+    return tile(array, types.intp, lanes, tile), emit
 
 
 @intrinsic

@@ -13,31 +13,33 @@ once, each in its own lane, so no row's result depends on its neighbours.
 import numpy as np
 
 from consistent_core.kernels.hashing import scramble
-from consistent_core.kernels.jit import inlined, kernel
+from consistent_core.kernels.jit import kernel
 from consistent_core.kernels.lanes import (
     LANES,
+    TILE,
+    TINY,
+    add_outer,
     inverse_root,
     load,
+    load_tile,
     multiply,
     multiply_add,
     multiply_subtract,
     prefetch,
     store,
+    store_tile,
     transpose,
     zero_lanes,
 )
 from consistent_core.kernels.offsets import cells_of
 from consistent_core.runtime.arrays import Array
 
-TILE = 6  # rows of a Gram matrix summed at once: twelve of the sixteen registers of AVX2
 RATING_STEP = 2.0**-14
 
 _LOST = 2.0**-20  # a pivot below this share of its diagonal entry is only rounding
-_TINY = 2.0**-32  # a dying factor becomes 0 before its products are subnormal, and slow
 _FARTHEST = 2.0**40  # its square stays within float32
 _U = np.uint64
-_CACHED = 1 << 19  # floats of a table that stays in the cache by itself
-_AHEAD = _U(32)
+_AHEAD = _U(128)
 
 
 @kernel
@@ -55,59 +57,6 @@ def snap_to_grid(
             out[p] = np.rint(value / RATING_STEP) * RATING_STEP
 
 
-@inlined
-def _gather(
-    indices: Array, values: Array, table: Array, roots: Array, cells: tuple, size: int, out: Array
-) -> None:
-    """A line roots[j] * (factors[j], 1, value - offset[j]) for each of the cells."""
-    width = table.shape[1]
-    for panel in range(0, width, LANES):
-        at = panel
-        for p in range(*cells):
-            j = indices[p]
-            store(out, at, multiply(roots[j], load(table, j * width + panel)))
-            at += width
-    if table.size > _CACHED:  # the next cells' lines arrive while these are summed
-        for p in range(cells[0] + _AHEAD, min(cells[1] + _AHEAD, _U(indices.size))):
-            prefetch(roots, indices[p])
-            for panel in range(0, width, LANES):
-                prefetch(table, indices[p] * width + panel)
-    at = size
-    for p in range(*cells):
-        root, offset = roots[indices[p]], out[_U(at - 1)]
-        out[_U(at - 1)], out[_U(at)] = root, root * values[p] - offset
-        at += width
-
-
-@inlined
-def _add_tile(
-    lines: Array, stop: int, width: int, top: int, panel: int, fresh: bool, gram: Array, lane: int
-) -> None:
-    """Add a TILE x LANES part of lines' lines to the matrix that is flat in gram[lane]."""
-    at = lane * gram.shape[1] + top * width + panel
-    a = b = c = d = e = f = zero_lanes(gram)
-    if not fresh:
-        a, b, c = load(gram, at), load(gram, at + width), load(gram, at + 2 * width)
-        d, e = load(gram, at + 3 * width), load(gram, at + 4 * width)
-        f = load(gram, at + 5 * width)
-    line = 0
-    while line < stop:
-        x, left = load(lines, line + panel), line + top
-        a = multiply_add(lines[_U(left)], x, a)
-        b = multiply_add(lines[_U(left + 1)], x, b)
-        c = multiply_add(lines[_U(left + 2)], x, c)
-        d = multiply_add(lines[_U(left + 3)], x, d)
-        e = multiply_add(lines[_U(left + 4)], x, e)
-        f = multiply_add(lines[_U(left + 5)], x, f)
-        line += width
-    store(gram, at, a)
-    store(gram, at + width, b)
-    store(gram, at + 2 * width, c)
-    store(gram, at + 3 * width, d)
-    store(gram, at + 4 * width, e)
-    store(gram, at + 5 * width, f)
-
-
 @kernel
 def _sum_grams(
     indptr: Array,
@@ -119,20 +68,38 @@ def _sum_grams(
     gram: Array,
     grams: Array,
 ) -> None:
-    """grams[:, :, k] = the lower triangle of row k's Gram matrix. Its last row is the ratings'."""
-    width, size = table.shape[1], len(grams) - 1
+    """grams[:, :, k] = the lower triangle of row k's Gram matrix. Its last row is the ratings'.
+
+    A cell's line is roots[j] * (factors[j], 1, value - offset[j]). `gram` has a flat matrix for
+    each lane, and then one of zeros.
+    """
+    width, size, last = table.shape[1], len(grams) - 1, _U(indices.size - 1)
     room = _U(lines.size // width - 1)  # a tile may read past the last line
     for lane in range(indptr.size - 1):
-        first, stop = cells_of(indptr, lane)
-        start = first
+        start, stop = cells_of(indptr, lane)
+        so_far = LANES
         while True:
-            end = min(start + room, stop)
-            _gather(indices, values, table, roots, (start, end), size, lines)
-            filled = np.int64(end - start) * width
+            end, at = min(start + room, stop), 0
+            for p in range(start, end):
+                j = indices[p]
+                root = roots[j]
+                for panel in range(0, width, LANES):
+                    store(lines, at + panel, multiply(root, load(table, j * width + panel)))
+                lines[_U(at + size - 1)] = root
+                lines[_U(at + size)] = root * (values[p] - table[j, _U(size - 1)])
+                at += width
             for panel in range(0, size + 1, LANES):
                 for top in range(panel, size + 1, TILE):
-                    _add_tile(lines, filled, width, top, panel, start == first, gram, lane)
-            start = end
+                    corner, at = top * width + panel, 0
+                    tile = load_tile(gram, so_far * gram.shape[1] + corner, width)
+                    for p in range(start + _AHEAD, end + _AHEAD):
+                        j = indices[min(_U(p), last)]  # later cells' lines arrive meanwhile
+                        prefetch(table, j * width + panel)
+                        prefetch(roots, j)
+                        tile = add_outer(lines, at + top, load(lines, at + panel), tile)
+                        at += width
+                    store_tile(gram, lane * gram.shape[1] + corner, width, tile)
+            start, so_far = end, lane
             if start == stop:
                 break
     for i in range(size + 1):
@@ -238,7 +205,7 @@ def solve_rows(
         for lane in range(count):
             row = _U(first + lane)
             for i in range(size):
-                value = mean[i, lane] if abs(mean[i, lane]) > _TINY else np.float32(0)
+                value = mean[i, lane] if abs(mean[i, lane]) > TINY else np.float32(0)
                 means[row, i] = value
                 if deviates.size:
                     value += carry * (table[row, i] - value) + draw[i, lane]

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from consistent_core.data.blocks import ByRow, LocalBlocks, balanced_slices
-from consistent_core.kernels.lanes import LANES
-from consistent_core.kernels.row_solve import TILE, snap_to_grid, solve_rows
+from consistent_core.kernels.lanes import LANES, TILE
+from consistent_core.kernels.row_descent import descend_rows
+from consistent_core.kernels.row_solve import snap_to_grid, solve_rows
 from consistent_core.runtime.arrays import Array, aligned_zeros
 from consistent_core.runtime.memory import require_memory
 from consistent_core.runtime.threads import run_tasks, thread_count
+
+MOST_EXACT = 30  # the rank at which `ridge` takes about as long as `descend`
 
 _GATHERED_FLOATS = 4096  # half of a first-level cache
 _SMALLEST_PART = 3 << 22  # multiplications: a few times the cost of waking a thread
@@ -57,7 +60,7 @@ class Side:
             prior_rhs = np.zeros_like(self.means[rows])
         results = self.table[rows], self.means[rows], self.errors[rows]
         solve_rows(
-            (self.cells.indptr[rows.start : rows.stop + 1], self.cells.indices, self.cells.values),
+            self._cells_of(rows),
             other,
             prior,
             (self.weights[rows], self.strengths[rows], prior_rhs, *results),
@@ -80,9 +83,28 @@ class Side:
         other = table, np.ones(len(table), np.float32)
         run_tasks(lambda rows: self.solve(rows, other, prior), self.parts)
 
+    def descend(self, table: Array, penalties: Array, offset_penalty: float, steps: int) -> None:
+        """Move every row toward the result of `ridge`, by `steps` of conjugate gradients."""
+        self.strengths[:] = penalties
+        rank, cells = self.rank, self.cells
+        shares = (cells.column_counts / cells.nnz).astype(np.float32)
+        squares = np.einsum("i,ij,ij->j", shares, table, table)[: rank + 1]
+        squares[rank] = 1
+
+        def improve(rows: slice) -> None:
+            own = self.strengths[rows], np.float32(offset_penalty)
+            work = aligned_zeros((5, table.shape[1]), np.float32)
+            descend_rows(self._cells_of(rows), table, squares, own, steps, self.table[rows], work)
+            self.means[rows] = self.table[rows, : rank + 1]
+
+        run_tasks(improve, _parts(cells.indptr, MOST_EXACT))
+
     def solution(self) -> tuple[Array, Array]:
         """Copies of the latest factors, and of the offsets in float64."""
         return self.means[:, :-1].copy(), self.means[:, -1].astype(np.float64)
+
+    def _cells_of(self, rows: slice) -> tuple[Array, Array, Array]:
+        return self.cells.indptr[rows.start : rows.stop + 1], self.cells.indices, self.cells.values
 
 
 def standardised(cells: LocalBlocks, centres: Array, unit: float) -> LocalBlocks:
@@ -129,7 +151,7 @@ def _work_space(size: int, width: int) -> tuple[Array, ...]:
     stride = (size + 4) | 1  # odd strides spread a column over the cache's sets
     shapes = [
         (max(_GATHERED_FLOATS, 64 * width) + width,),
-        (LANES, (size + TILE) * width | LANES),
+        (LANES + 1, (size + TILE) * width | LANES),
         (size + 1, stride, LANES),
         (size + 4, stride, LANES),
         (size, LANES),

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import consistent_core as cc
+from consistent_core.models.factor import als
 from contract import ModelContract
 from samples import predict_all, stars
 
@@ -12,6 +13,11 @@ TABLE = stars(60, 45)
 class TestALS(ModelContract):
     def build():
         return cc.ALS(rank=3, sweeps=4)
+
+
+class TestALSByConjugateGradients(ModelContract):
+    def build():
+        return cc.ALS(rank=32, sweeps=4)
 
 
 def gradients(model, table):
@@ -29,15 +35,17 @@ def gradients(model, table):
         yield np.column_stack([error @ other + penalty * own, for_offsets])
 
 
-def test_it_converges_to_where_the_gradient_vanishes():
-    model = cc.ALS(3, sweeps=300, regularization=0.4, offset_regularization=2).fit(TABLE)
+@pytest.mark.parametrize("rank", [3, 40])
+def test_it_converges_to_where_the_gradient_vanishes(rank):
+    model = cc.ALS(rank, sweeps=300, regularization=0.4, offset_regularization=2).fit(TABLE)
     assert np.abs(model.state.user).max() > 0.3
     for gradient in gradients(model, TABLE):
         assert_allclose(gradient, 0, atol=2e-3)
 
 
-def test_fold_in_minimises_the_same_objective_whatever_the_batch():
-    model, others = cc.ALS(3, regularization=0.4).fit(TABLE), stars(20, 45, seed=5)
+@pytest.mark.parametrize("rank", [3, 40])
+def test_fold_in_minimises_the_same_objective_whatever_the_batch(rank):
+    model, others = cc.ALS(rank, regularization=0.4).fit(TABLE), stars(20, 45, seed=5)
     served = model.fold_in(others)
     assert_allclose(next(gradients(served, others)), 0, atol=2e-3)
     assert_array_equal(
@@ -45,13 +53,42 @@ def test_fold_in_minimises_the_same_objective_whatever_the_batch():
     )
 
 
-def test_the_seed_decides_the_start_and_threads_nothing(threads):
+@pytest.mark.parametrize("rank", [8, 64])
+def test_the_seed_decides_the_start_and_threads_nothing(threads, rank):
     table = stars(400, 300)
     threads(1)
-    first, other = (cc.ALS(8, 2, seed=seed).fit(table).state.user for seed in (0, 1))
+    first, other = (cc.ALS(rank, 2, seed=seed).fit(table).state.user for seed in (0, 1))
     threads(3)
-    assert_array_equal(cc.ALS(8, 2).fit(table).state.user, first)
+    assert_array_equal(cc.ALS(rank, 2).fit(table).state.user, first)
     assert not np.allclose(other, first)
+
+
+@pytest.mark.parametrize("regularization", [1e-30, 1e-3, 50, 1e60])
+@pytest.mark.parametrize("offset_regularization", [0, 1e60])
+def test_steps_fit_as_exact_solves_do_at_any_penalty(
+    monkeypatch, regularization, offset_regularization
+):
+    table = TABLE.copy()
+    table[3], table[:, 5] = np.nan, np.nan
+
+    def error():
+        model = cc.ALS(40, 10, regularization, offset_regularization).fit(table)
+        assert not model.state.item[5].any()
+        return np.sqrt(np.nanmean((predict_all(model, table.shape) - table) ** 2))
+
+    by_steps = error()
+    monkeypatch.setattr(als, "MOST_EXACT", 40)
+    assert by_steps <= error() + 0.01
+
+
+def test_users_scales_leave_a_wrapped_high_rank_model_alone():
+    rng = np.random.default_rng(0)
+    gains, shifts = rng.uniform(0.2, 5, (60, 1)), rng.normal(0, 3, (60, 1))
+    plain, moved = (
+        predict_all(cc.Consistent(cc.ALS(40), "affine").fit(table), TABLE.shape)
+        for table in (TABLE, gains * TABLE + shifts)
+    )
+    assert_allclose((moved - shifts) / gains, plain, atol=1e-4)
 
 
 def test_each_sweep_is_reported():
@@ -78,3 +115,8 @@ def test_a_rank_is_lowered_to_the_matrix_s_or_refused():
 def test_errors_on_movielens(published_split, name, expected):
     train, test = published_split(name)
     assert cc.evaluate(cc.ALS().fit(train), test).rmse == pytest.approx(expected, abs=0.003)
+
+
+def test_a_high_rank_on_movielens_is_as_accurate_as_exact_solves(published_split):
+    train, test = published_split("ml-100k")
+    assert cc.evaluate(cc.ALS(100).fit(train), test).rmse < 0.9205

@@ -88,3 +88,25 @@ def test_rounding_errors_in_the_ratings_are_snapped_away():
     shifted = standardised(cells.with_values(values + shifts.repeat(500)), shifts, 0.7)
     assert_array_equal(shifted.values, plain.values)
     assert_allclose(plain.values, values / 0.7, atol=4e-5)
+
+
+@pytest.mark.parametrize("rank", [1, 14, 15, 16, 33, 70])
+def test_steps_lower_each_row_s_cost_until_it_is_the_regression_s(rank):
+    counts = [0, 1, 2, 3, 4, 5, 7, 8, 9, 700, 130, 0, 1]
+    cells, (table, _), _ = problem(rank, counts)
+    penalties, other = np.sqrt(counts), (table, np.ones(ITEMS))
+    exact, side = Side(cells, rank), Side(cells, rank)
+    exact.ridge(table, penalties, 2.0)
+    side.table[:, : rank + 1] = side.means[:] = 1
+
+    def cost(row):
+        (x, y), t = design(cells, row, other, rank), side.means[row]
+        return np.sum((y - x @ t) ** 2) + penalties[row] * t[:-1] @ t[:-1] + 2 * t[-1] ** 2
+
+    before = [cost(row) for row in range(len(counts))]
+    side.descend(table, penalties, 2.0, steps=1)
+    assert all(cost(row) < old for row, old in enumerate(before))
+    for _ in range(2):  # the second time, from the solution
+        side.descend(table, penalties, 2.0, steps=25)
+        assert_allclose(side.means, exact.means, atol=1e-4)
+    assert_allclose(side.table, exact.table, atol=1e-4)
