@@ -9,7 +9,7 @@ import numpy as np
 
 import consistent_core as cc
 from benchmarks.data import Data, MissingDataError
-from consistent_core.evaluation.list_quality import default_threshold
+from consistent_core.models.facts import default_threshold
 from consistent_core.models.registry import MODELS
 
 FEW = 5

@@ -105,7 +105,8 @@ class ModelContract:
     def test_degenerate_tables(self, new, table):
         model = new().fit(table)
         assert np.isfinite(predict_all(model, np.shape(table))).all()
-        assert len(model.recommend(n=1000)) == np.isnan(table).sum()
+        listed = model.recommend(n=1000).item  # with any items that only the features name
+        assert np.count_nonzero(listed < np.shape(table)[1]) == np.isnan(table).sum()
 
     @pytest.mark.parametrize("size", [2.0**-30, 2.0**30])
     def test_the_size_of_the_ratings_does_not_matter(self, new, size):

@@ -15,7 +15,6 @@ Derived = TypeVar("Derived")
 
 _ROUNDING = 1e-10  # relative to the values; a canonical form can leave that much
 _EFFECT_SHRINKAGE = 5
-_FACTS = ("counts", "extremes", "mean", "item_effects", "spread", "fill", "popularity", "users")
 
 
 class TrainingStatistics:
@@ -27,17 +26,6 @@ class TrainingStatistics:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TrainingStatistics, (self.ratings,)
-
-    def facts(self) -> dict[str, Any]:
-        """What `of_facts` needs."""
-        return {name: getattr(self, name) for name in _FACTS}
-
-    @classmethod
-    def of_facts(cls, facts: dict[str, Any]) -> "TrainingStatistics":
-        """Statistics without ratings, for serving users in a process that does not have them."""
-        training = object.__new__(cls)
-        vars(training).update(facts, derived={})
-        return training
 
     @cached_property
     def counts(self) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from consistent_core.data.ratings import Ratings, as_ratings
 from consistent_core.data.splits import fold_splits, split
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, InputTypeError, check_choice, check_number
 from consistent_core.evaluation.averages import Average
@@ -111,10 +112,11 @@ def compare(
     entrants = _entrants(models, check_number("familiarity", familiarity), n is not None)
     ratings = as_ratings(ratings)
     protocol, parts, folds, tested = _splits(ratings, folds, test, per_user, by, seed)
-    rules = ListRules.checked(n, threshold, items, ratings, tested)
+    rules = ListRules.checked(n, threshold, items, TrainingStatistics(ratings), tested)
     with reporting_to(progress):
         for fold, (train, held_out) in enumerate(parts):
-            evaluator = ListEvaluator(train, held_out, rules) if rules else None
+            training = TrainingStatistics(train)
+            evaluator = ListEvaluator(training, train.items, held_out, rules) if rules else None
             for k, entrant in enumerate(entrants):
                 report("comparison", fold * len(entrants) + k, folds * len(entrants))
                 entrant.run(train, held_out, evaluator)

@@ -8,19 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from consistent_core.data.ids import id_array
+from consistent_core.data.ids import Ids, id_array
 from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_count
 from consistent_core.evaluation.averages import Average
 from consistent_core.kernels.list_measures import count_hits, mean_distances
-from consistent_core.linalg.matrices import Sparse, power_of_two_scale
-from consistent_core.linalg.svd import leading_right_vectors
 from consistent_core.models.base import Model
+from consistent_core.models.facts import default_threshold, diversity_vectors, training_threshold
 from consistent_core.runtime.arrays import Array
-
-_DIVERSITY_RANK = 7
-_LONG_TAIL = 0.01  # if a smaller share of ratings is near the top, the range says little
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class ListRules:
 
     @classmethod
     def checked(
-        cls, n: int | None, threshold: Any, items: Any, train: Ratings, test: Ratings
+        cls, n: int | None, threshold: Any, items: Any, train: TrainingStatistics, test: Ratings
     ) -> "ListRules | None":
         """The rules for these ratings, or None if no lists are wanted."""
         if n is None:
@@ -42,7 +39,8 @@ class ListRules:
             return None
         n = check_count("n", n)
         if threshold is None:
-            threshold = default_threshold(test if train.are_events or test.are_events else train)
+            threshold = None if test.are_events else training_threshold(train)
+            threshold = default_threshold(test) if threshold is None else threshold
         elif not isinstance(threshold, Real) or not math.isfinite(threshold):
             raise InputError(f"threshold must be a finite number, not {threshold!r}")
         elif test.extremes[1] < float(threshold):
@@ -52,33 +50,17 @@ class ListRules:
         return cls(n, float(threshold), None if items is None else id_array(items, "item"))
 
 
-def default_threshold(ratings: Ratings) -> float:
-    """The rating nearest to three quarters of the way up the scale: 4 on 1 to 5 stars.
-
-    If under 1% of the ratings reach that, as with play counts, it is their upper quartile.
-    Every event is relevant, however seldom it was repeated.
-    """
-    values, (low, high) = ratings.by_user.values, ratings.extremes
-    if ratings.are_events:
-        return min(low, 1.0)
-    mark = low + 0.75 * (high - low)
-    upper = values >= mark
-    above, below = values[upper].min(initial=high), values[~upper].max(initial=low)
-    threshold = above if above - mark <= (mark - below) * (1 + 1e-9) else below
-    if np.count_nonzero(values >= threshold) < _LONG_TAIL * values.size:
-        return float(np.quantile(values, 0.75, method="higher"))
-    return float(threshold)
-
-
 class ListEvaluator:
     """Measures the lists of any model that was fitted to `train`, against the `test` ratings."""
 
-    def __init__(self, train: Ratings, test: Ratings, rules: ListRules) -> None:
-        self.rules, self.items = rules, train.items
+    def __init__(
+        self, train: TrainingStatistics, items: Ids, test: Ratings, rules: ListRules
+    ) -> None:
+        self.rules, self.items = rules, items
         self.tested = test.user_ids[test.blocks.row_counts > 0]
         liked = test.subset(test.by_user.values >= rules.threshold)
         self.liked_counts = liked.blocks.row_counts  # with items that no list can hold
-        self.liked = liked.on_items(train.items)
+        self.liked = liked.on_items(items)
         self.candidates = len(self.items)
         if rules.items is not None:
             self.candidates = int(
@@ -86,9 +68,7 @@ class ListEvaluator:
             )
         if not self.candidates:
             raise InputError("there are no candidates: none of `items` is in the training ratings")
-        raw = Sparse(train.blocks, np.float32, power_of_two_scale(max(map(abs, train.extremes))))
-        vectors = leading_right_vectors(raw, _DIVERSITY_RANK, tol=1e-5, seed=0)[1]
-        self.vectors = np.ascontiguousarray(vectors, np.float32)
+        self.vectors = diversity_vectors(train)
 
     def measure(
         self, model: Model[Any], familiarity: float, all_users: bool = False
@@ -128,10 +108,13 @@ class ListEvaluator:
             )
             others[rows[rows >= 0]] = False
             groups.append(model.ratings.user_ids[others])
+        items = self.rules.items
+        if len(model.scorer.catalogue.further):  # items outside the matrix are no candidates
+            items = self.items.values if items is None else items[self.items.find(items) >= 0]
         for users in groups:
             if users.size:
                 yield from model.recommend_batches(
-                    users, self.rules.n, self.rules.items, familiarity=familiarity
+                    users, self.rules.n, items, familiarity=familiarity
                 )
 
     def _accuracy(self, hits: Array, gains: Array) -> dict[str, Average]:

@@ -95,12 +95,11 @@ def evaluate(
             return _evaluate_unaided(model, test, n)
         model = _adopted(model, as_ratings(train))
     scorer = model.scorer
-    trained_on = scorer.ratings if n is None else scorer.training.ratings  # only lists need those
-    rules = ListRules.checked(n, threshold, items, trained_on, test)
+    rules = ListRules.checked(n, threshold, items, scorer.training, test)
     fallbacks, averages = measure_errors(scorer, test)
     facts: dict[str, Any] = {}
     if rules is not None:
-        averages |= ListEvaluator(trained_on, test, rules).measure(
+        averages |= ListEvaluator(scorer.training, scorer.ratings.items, test, rules).measure(
             model_of(scorer), familiarity, all_users
         )
         users = int(averages["precision"].counts.sum())
@@ -112,7 +111,7 @@ def measure_errors(scorer: Scorer[Any, Any], test: Ratings) -> tuple[int, dict[s
     """The count of fallbacks, and RMSE and MAE by test user unless the model only ranks."""
     cells, served = test.by_user, scorer.ratings
     rows, columns = scorer.known(
-        served.users.positions(test.user_ids), served.items.positions(test.item_ids)
+        served.users.positions(test.user_ids), scorer.catalogue.positions(test.item_ids)
     )
     rows, columns = rows.repeat(cells.row_counts), columns[cells.indices]
     fallbacks = int(np.count_nonzero((rows | columns) < 0))

@@ -22,9 +22,9 @@ _BASE = math.e
 class PredictionOrder:
     """Selects from the `allowed` items. It holds the item side only, so it can be kept."""
 
-    def __init__(self, training: TrainingStatistics, terms: ListTerms, allowed: Array) -> None:
-        self._allowed, self._unit = allowed, part_unit(training, terms)
-        self._unrated = training.counts == 0
+    def __init__(self, source: ListSource, terms: ListTerms, allowed: Array) -> None:
+        self._allowed, self._unit = allowed, part_unit(source.training, terms)
+        self._unrated = ~source.catalogue.is_scored
         self._weights = ~self._unrated / self._unit
         self._gain = self._weights * (1.0 if terms.gain is None else terms.gain)
         self._base = _BASE if terms.gain is None else 1 / self._unit
@@ -97,5 +97,7 @@ class PredictionOrder:
 
 
 @per_fit
-def order_of_all_items(training: TrainingStatistics, terms: ListTerms) -> PredictionOrder:
-    return PredictionOrder(training, terms, np.ones(training.counts.size, bool))
+def order_of_all_items(
+    training: TrainingStatistics, source: ListSource, terms: ListTerms
+) -> PredictionOrder:
+    return PredictionOrder(source, terms, np.ones(len(source.catalogue), bool))

@@ -19,6 +19,8 @@ from consistent_core.runtime.threads import run_tasks, serial_blas
 _CELLS_PER_TASK = 1 << 13  # candidates: their features stay in the cache
 _LIKING = 1.0, 1.5  # the weight and the slope of the log chance of liking an item
 _LEAN = 2.0
+_OBSCURE = -6.0  # about the ranker's score of an item with one rating
+_LAST = -20.0  # below the items with ratings, and above those of which nothing is known
 _PART_STEP = 2.0**-10  # so that rounding errors in a prediction break no tie
 
 
@@ -95,6 +97,11 @@ def ranker_scores(source: ListSource, rows: Array, columns: Array) -> Array:
     return scores
 
 
+def new_item_score(familiarity: float) -> float:
+    """It stands in for the ranker's. New items come last, unless the lists lean to predictions."""
+    return _OBSCURE if familiarity < 1 else _LAST
+
+
 def without_repeats(candidates: Array, scores: Array) -> None:
     """Give all but one copy of each of a user's candidates the score minus infinity."""
     order = np.argsort(np.where(scores > -np.inf, candidates, -1), axis=1, kind="stable")
@@ -103,11 +110,10 @@ def without_repeats(candidates: Array, scores: Array) -> None:
     scores[rows, order[rows, places + 1]] = -np.inf
 
 
-def prediction_parts(
-    training: TrainingStatistics, terms: ListTerms, rows: Array, candidates: Array
-) -> Array:
+def prediction_parts(source: ListSource, terms: ListTerms, rows: Array, candidates: Array) -> Array:
     """The candidates' item parts less the anchors' mean, in units of the ratings' spread."""
-    known = (candidates >= 0) & (training.counts[candidates] > 0)
+    is_scored = source.catalogue.is_scored
+    known = (candidates >= 0) & is_scored[candidates]
     users, items = rows.repeat(known.sum(axis=1)), candidates[known]
     parts = np.zeros(candidates.shape)
     if items.size:
@@ -116,10 +122,10 @@ def prediction_parts(
             scores -= terms.level(rows).repeat(known.sum(axis=1))
         if terms.gain is not None:
             scores *= terms.gain[items]
-        parts[known] = scores + np.broadcast_to(terms.offset, training.counts.shape)[items]
+        parts[known] = scores + np.broadcast_to(terms.offset, is_scored.shape)[items]
     anchors = np.maximum(known[:, :ANCHORS].sum(axis=1, keepdims=True), 1)
     parts -= parts[:, :ANCHORS].sum(axis=1, keepdims=True) / anchors
-    return in_steps(training, terms, parts)
+    return in_steps(source.training, terms, parts)
 
 
 def in_steps(training: TrainingStatistics, terms: ListTerms, parts: Array) -> Array:

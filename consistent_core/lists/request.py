@@ -1,6 +1,7 @@
 """Top-N lists for the caller's ids: candidates, exclusions, unknown users and batches."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -10,13 +11,16 @@ from scipy.special import expit
 from consistent_core.data.assembly import group_by_row
 from consistent_core.data.blocks import LocalBlocks
 from consistent_core.data.ids import id_array
+from consistent_core.data.ratings import Ratings
 from consistent_core.data.tables import Table
 from consistent_core.errors import InputError, check_count, check_number
+from consistent_core.kernels.lanes import LANES
 from consistent_core.lists.by_prediction import Barred, PredictionOrder, order_of_all_items
 from consistent_core.lists.by_ranker import (
     best_of,
     histories_of,
     in_steps,
+    new_item_score,
     prediction_parts,
     scored_candidates,
     with_predictions,
@@ -73,15 +77,17 @@ class ListRequest:
         )
         self.is_known = source.known(self.rows, self.rows[:0])[0] >= 0
         self.all_items = items is None
-        self.allowed, self.ignored_items = np.full(ratings.shape[1], self.all_items), 0
+        self.catalogue = catalogue = source.catalogue
+        self.allowed, self.ignored_items = np.full(len(catalogue), self.all_items), 0
         if items is not None:
-            columns = ratings.items.positions(items)
+            columns = catalogue.positions(items)
             self.allowed[columns[columns >= 0]] = True
             self.ignored_items = int(np.count_nonzero(columns < 0))
         available = int(np.count_nonzero(self.allowed))
         self.n = max(1, min(check_count("n", n), available))
         self.candidates = candidate_count(ratings.shape[1], self.n, available)
-        self.excluded = None if exclude is None else excluded_pairs(exclude, ratings)
+        barring = (pairs for pairs in (exclude, source.set_aside) if pairs is not None)
+        self.excluded = [pairs for pairs in map(self._pairs, barring) if pairs is not None]
 
     def table(self) -> Table:
         """All the lists at once."""
@@ -110,7 +116,7 @@ class ListRequest:
             if chosen.any():
                 for whole, served in zip(lists, serve(ids[chosen], rows[chosen]), strict=True):
                     cast(Array, whole)[chosen] = served
-        item_ids, listed = self.source.ratings.item_ids, lists.columns >= 0
+        item_ids, listed = self.catalogue.ids, lists.columns >= 0
         users, ranks = listed.nonzero()
         table = {"user": ids[users], "rank": ranks + 1, "item": item_ids[lists.columns[listed]]}
         table["score"] = lists.predictions[listed]
@@ -128,19 +134,9 @@ class ListRequest:
             columns, predictions = self._by_prediction.select(source, terms, rows, barred, self.n)
             return _Lists(columns, predictions, predictions)
         learned, histories = source.lists.learned, histories_of(source, rows)
-        limits, given = None, None
-        is_whole = histories.cells.nnz == source.ratings.blocks.row_counts[rows].sum()
-        if self.familiarity < 1 or self.excluded is not None or not (self.all_items and is_whole):
-            limits = self._retrievable, self._barred(ids, source.ratings.blocks.take(rows))
-            if self.familiarity < 1:  # the best predictions compete too
-                given = self._by_prediction.select(source, terms, rows, limits[1], self.candidates)[
-                    0
-                ]
-        candidates, scores = scored_candidates(learned, histories, self.candidates, limits, given)
-        if given is not None:
-            without_repeats(candidates, scores)
+        candidates, scores = self._candidates(ids, rows, histories)
         if source.predicts_ratings:
-            parts = prediction_parts(source.training, terms, rows, candidates)
+            parts = prediction_parts(source, terms, rows, candidates)
             columns, scores = best_of(
                 candidates, with_predictions(scores, parts, self.familiarity), self.n
             )
@@ -148,8 +144,44 @@ class ListRequest:
         else:
             columns, scores = best_of(candidates, scores, self.n)
             predictions = expit(scores.astype(np.float64)) * (source.training.counts[columns] > 0)
-        sources = strongest_sources(learned, histories, columns) if self.reasons else -1
-        return _Lists(columns, predictions, scores, sources)
+        if not self.reasons:
+            return _Lists(columns, predictions, scores)
+        linked = np.where(self.catalogue.is_new[columns], -1, columns)
+        return _Lists(columns, predictions, scores, strongest_sources(learned, histories, linked))
+
+    def _candidates(self, ids: Array, rows: Array, histories: Histories) -> tuple[Array, Array]:
+        """The candidates and the ranker's scores of them."""
+        source, catalogue, count = self.source, self.catalogue, self.candidates
+        learned, lengths = source.lists.learned, source.ratings.blocks.row_counts[rows]
+        with_best = self.familiarity < 1 or self._may_run_out(lengths)
+        is_whole = histories.cells.nnz == lengths.sum()
+        if self.all_items and is_whole and not (with_best or self.excluded):
+            return scored_candidates(learned, histories, count)
+        history = source.ratings.blocks.take(rows)
+        limits = self._retrievable, self._barred(ids, history, catalogue.width)
+        if not with_best:
+            return scored_candidates(learned, histories, count, limits)
+        barred = self._barred(ids, history) if len(catalogue.further) else limits[1]
+        best = self._by_prediction.select(source, self.terms, rows, barred, count)[0]
+        if self.familiarity >= 1:
+            best = np.where(catalogue.is_new[best], best, -1)
+        found, scores = scored_candidates(
+            learned, histories, count, limits, catalogue.in_matrix(best)
+        )
+        if catalogue.has_new:
+            found[:, -count:] = best
+            is_new = catalogue.is_new[found] & (found >= 0)
+            is_new[:, :LANES] = False  # the anchors do not compete
+            scores[is_new] = new_item_score(self.familiarity)
+        without_repeats(found, scores)
+        return found, scores
+
+    def _may_run_out(self, lengths: Array) -> bool:
+        """Whether a list may reach the new items, which only their predictions can order."""
+        if not self.catalogue.has_new:
+            return False
+        barred = lengths.max() + sum(pairs.blocks.row_counts.max() for pairs in self.excluded)
+        return bool(np.count_nonzero(self.catalogue.counts[self.allowed]) - barred < self.n)
 
     def _for_unknown(self, ids: Array, rows: Array) -> _Lists:
         # A user who rated only unknown items is unknown too, and is not offered those.
@@ -164,9 +196,13 @@ class ListRequest:
         source, terms = self.source, self.terms
         if self.familiarity:
             scores = source.lists.learned.newcomer_scores
-            if self.familiarity < 1:
+            catalogue = self.catalogue
+            if self.familiarity < 1 or catalogue.has_new:
                 parts = in_steps(source.training, terms, terms.newcomer())
-                scores = with_predictions(scores, parts, self.familiarity)
+                scores = catalogue.padded(scores, 0)
+                scores = np.where(catalogue.is_new, new_item_score(self.familiarity), scores)
+                counted = catalogue.is_new | (self.familiarity < 1)
+                scores = with_predictions(scores, counted * parts, self.familiarity)
         elif source.predicts_ratings:
             scores = self._by_prediction.newcomer_scores(terms)
         else:
@@ -176,24 +212,32 @@ class ListRequest:
     @cached_property
     def _by_prediction(self) -> PredictionOrder:
         if self.all_items:
-            return order_of_all_items(self.source.training, self.terms)
-        return PredictionOrder(self.source.training, self.terms, self.allowed)
+            return order_of_all_items(self.source.training, self.source, self.terms)
+        return PredictionOrder(self.source, self.terms, self.allowed)
 
     @cached_property
     def _retrievable(self) -> Allowed:
         retriever = self.source.lists.learned.retriever
-        return retriever.everything if self.all_items else retriever.among(self.allowed)
+        columns = self.allowed[: self.catalogue.width]
+        return retriever.everything if self.all_items else retriever.among(columns)
 
-    def _barred(self, ids: Array, history: LocalBlocks) -> Barred:
-        """For each user, the items they rated and those that the caller excluded."""
-        if self.excluded is not None:
-            positions = self.excluded.users.positions(ids)
+    def _barred(self, ids: Array, history: LocalBlocks, width: int | None = None) -> Barred:
+        """For each user, the items they rated and those excluded, among the first `width`."""
+        width = width or len(self.catalogue)
+        for pairs in self.excluded:
+            positions = pairs.users.positions(ids)
             users = np.flatnonzero(positions >= 0).astype(np.uint32)
-            extra = self.excluded.blocks.take(positions[users])
-            rows = np.concatenate([history.row_positions(), users.repeat(extra.row_counts)])
-            columns = np.concatenate([history.indices, extra.indices])
-            history = group_by_row(rows, columns, np.zeros(rows.size), history.shape)
+            extra = pairs.blocks.take(positions[users])
+            items = self.catalogue.in_order[1][extra.indices]
+            kept = items < width
+            rows = np.concatenate([history.row_positions(), users.repeat(extra.row_counts)[kept]])
+            columns = np.concatenate([history.indices, items[kept].astype(np.uint32)])
+            history = group_by_row(rows, columns, np.zeros(rows.size), (ids.size, width))
         return history.indptr, history.indices
+
+    def _pairs(self, given: Any) -> Ratings | None:
+        """Excluded pairs, with the catalogue's items in order for columns."""
+        return excluded_pairs(given, replace(self.source.ratings, items=self.catalogue.in_order[0]))
 
     def _predict(self, rows: Array, columns: Array) -> Array:
         return self.source.predict(rows.repeat(self.n), columns.ravel()).reshape(columns.shape)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from consistent_core.data.catalogue import Catalogue
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.linalg.factors import Factors
@@ -17,7 +18,7 @@ from consistent_core.runtime.arrays import Array
 class ListTerms:
     """A prediction without the user's own scale, which lists call its item part.
 
-    It is gain[i] * (score[u, i] - level[u]) + offset[i], and 0 if item i has no ratings.
+    It is gain[i] * (score[u, i] - level[u]) + offset[i], and 0 if item i has no scores.
     """
 
     factors: Factors | None  # the scores, if they have that form
@@ -37,6 +38,12 @@ class ListSource(Protocol):
 
     @property
     def list_ratings(self) -> Ratings: ...
+
+    @property
+    def set_aside(self) -> Ratings | None: ...
+
+    @property
+    def catalogue(self) -> Catalogue: ...
 
     @property
     def training(self) -> TrainingStatistics: ...

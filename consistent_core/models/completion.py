@@ -16,7 +16,7 @@ def completed(scorer: Scorer[Any, Any]) -> Array:
     cells, (height, width) = scorer.ratings.by_user, scorer.ratings.shape
     require_memory(8 * height * width, f"the complete {height:,} x {width:,} matrix")
     full = np.empty((height, width))
-    rated, unrated = np.flatnonzero(cells.row_counts), scorer.training.counts == 0
+    rated, unrated = np.flatnonzero(cells.row_counts), ~scorer.catalogue.is_scored[:width]
     step = 1 + _CELLS_PER_BATCH // width
     for rows in np.split(rated, range(step, rated.size, step)) if rated.size else []:
         full[rows] = scorer.score_users(rows)

@@ -10,6 +10,7 @@ from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import check_count
 from consistent_core.lists.learned import LearnedLists
 from consistent_core.models.base import Model, model_of
+from consistent_core.models.facts import Facts, KeptStatistics
 from consistent_core.models.registry import SAVABLE
 from consistent_core.models.scorer import Scorer
 from consistent_core.storage.archive import DamagedFileError, read_archive
@@ -18,9 +19,15 @@ from consistent_core.storage.state import Record, rebuild
 
 
 class _Reader(RatingsReader):
-    def training(self, node: dict[str, Any]) -> TrainingStatistics:
+    def training(self, node: dict[str, Any], shape: tuple[int, int]) -> TrainingStatistics:
         """Fits that shared their training ratings share all that follows from them again."""
-        return self._once(TrainingStatistics, self.ratings(node))
+        if node["type"] == "ratings":
+            ratings = self.ratings(node)
+            if ratings.shape[1] != shape[1] or not ratings.nnz:
+                raise ValueError("its ratings do not go with its training ratings")
+            return self._once(TrainingStatistics, ratings)
+        facts = rebuild(_restore(node, self), Facts, shape)
+        return self._made.setdefault((Facts, id(facts.item_effects)), KeptStatistics(facts))
 
 
 def load(path: str | os.PathLike[str]) -> Model[Any]:
@@ -58,9 +65,12 @@ def _restore(node: Any, reader: _Reader) -> Any:
 def _restore_scorer(
     settings: Model[Any], node: dict[str, Any], reader: _Reader
 ) -> Scorer[Any, Any]:
-    ratings, training = reader.ratings(node["ratings"]), reader.training(node["training"])
-    if ratings.shape[1] != training.ratings.shape[1] or not training.ratings.nnz:
-        raise ValueError("its ratings do not go with its training ratings")
+    ratings = reader.ratings(node["ratings"])
+    training = reader.training(node["training"], ratings.shape)
     state = rebuild(_restore(node["state"], reader), settings.scorer_type.state_type, ratings.shape)
     ignored = check_count("the count of ignored ratings", node["ignored"], least=0)
-    return replace(settings.scorer_for(training, state), ratings=ratings, ignored_ratings=ignored)
+    aside = reader.ratings(node["set_aside"]) if node.get("set_aside") else None
+    scorer = settings.scorer_for(training, state, ratings)
+    if scorer.needs_ratings and isinstance(training, KeptStatistics):
+        raise ValueError("it lacks the training ratings that its method needs")
+    return replace(scorer, ignored_ratings=ignored, set_aside=aside)

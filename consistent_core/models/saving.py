@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse
 
 from consistent_core.data.ratings import Ratings
+from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError
+from consistent_core.models.facts import KeptStatistics
 from consistent_core.models.registry import SAVABLE
 from consistent_core.models.scorer import Scorer
 from consistent_core.storage.archive import write_archive
@@ -17,10 +19,19 @@ from consistent_core.storage.ratings import describe_ratings
 
 def save(scorer: Scorer[Any, Any], path: str | os.PathLike[str], lists: bool) -> None:
     """Write a fit, and if asked its `lists`, to `path`, or leave `path` as it was."""
-    content = _describe(scorer)
-    if lists and scorer.uses_learned_lists:
+    has_lists = lists and learn_lists_to_keep(scorer)
+    content = _describe(scorer.without_others())
+    if has_lists:
         content["lists"] = _describe(scorer.lists.learned)
     write_archive(path, content)
+
+
+def learn_lists_to_keep(scorer: Scorer[Any, Any]) -> bool:
+    """Learn the lists if they are used, or could not be learned later. Say if there are any."""
+    if isinstance(scorer.training, KeptStatistics):
+        return scorer.lists.ready is not None
+    wanted = scorer.uses_learned_lists or (scorer.is_folded_in and not scorer.needs_ratings)
+    return wanted and scorer.lists.learned is not None
 
 
 def _describe(value: Any, is_state: bool = True) -> Any:
@@ -36,13 +47,16 @@ def _describe(value: Any, is_state: bool = True) -> Any:
     if scipy.sparse.issparse(value):
         cells = value.tocoo()
         return {"type": "sparse", "shape": cells.shape, "cells": [cells.data, cells.row, cells.col]}
+    if isinstance(value, TrainingStatistics):
+        return _describe(value.facts if isinstance(value, KeptStatistics) else value.ratings)
     if isinstance(value, Scorer):
         return {
             **_describe(value.settings, is_state=False),
             "ratings": _describe(value.ratings),
-            "training": _describe(value.training.ratings),
+            "training": _describe(value.training),
             "state": _describe(value.state),
             "ignored": value.ignored_ratings,
+            "set_aside": _describe(value.set_aside),
         }
     if name := SAVABLE.name_of(type(value)):
         return {"type": "model", "name": name, "settings": _describe_fields(value, False)}

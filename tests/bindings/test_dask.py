@@ -267,3 +267,15 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ImportError, match=r"pip install 'consistent-core\[dask\]'"):
         importlib.import_module("consistent_bindings.dask")
+
+
+def test_a_history_on_the_cluster_is_added_and_saved(client, tmp_path):
+    new = cc.Ratings.from_triples([-20, -20, 999], [0, 1, 2], [1, 2, 3])
+    far, near = (
+        cc.Consistent(cc.Fill()).fit(ratings).fold_in(new, add_history=True)
+        for ratings in both(client, shuffled(stars()))
+    )
+    far.save(tmp_path / "model")
+    loaded = cc.load(tmp_path / "model")
+    assert loaded.ratings.nnz == near.ratings.nnz > new.nnz
+    np.testing.assert_allclose(loaded.predict(-20, range(9)), near.predict(-20, range(9)))

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 import consistent_core as cc
 from consistent_core.data.splits import split
-from consistent_core.evaluation.list_quality import default_threshold
+from consistent_core.models.facts import default_threshold
 from samples import awkward_stars, precision_at_10, stars
 
 TRAIN, TEST = split(awkward_stars(), 0.3)

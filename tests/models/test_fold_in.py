@@ -25,3 +25,16 @@ def test_five_cartoons_bring_cartoons(data):
     assert set(liked) < set(cartoons)
     top = model.fold_in(cc.Ratings.from_triples([0] * 5, liked, [5] * 5)).recommend(n=10)
     assert len(set(top.item) & set(childrens)) >= 3
+
+
+def test_a_known_users_history_is_added_with_its_times():
+    stored = cc.Ratings.from_triples([1, 1, 2, 2], [0, 1, 2, 3], [5, 3, 4, 2], times=[1, 2, 3, 4])
+    new = cc.Ratings.from_triples([1, 1, 7], [1, 2, 0], [1, 2, 3], times=[5, 6, 7])
+    served = cc.Fill().fit(stored).fold_in(new, add_history=True)
+    triples = [column.tolist() for column in served.ratings.to_triples()]
+    assert triples == [[1, 1, 1, 7], [0, 1, 2, 0], [5, 1, 2, 3]]
+    assert served.ratings.times.tolist() == [1, 5, 6, 7]
+    assert served.recommend([1]).item.tolist() == [3]
+    again = served.fold_in(cc.Ratings.from_triples([1], [3], [4], times=[8]), add_history=True)
+    assert again.ratings.to_triples()[2].tolist() == [5, 1, 2, 4]
+    assert again.ratings.times.tolist() == [1, 5, 6, 8]

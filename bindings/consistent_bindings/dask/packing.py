@@ -10,6 +10,7 @@ import numpy as np
 
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.kernels.lanes import LANES
+from consistent_core.models.facts import Facts, KeptStatistics
 from consistent_core.runtime.arrays import Array, aligned_zeros
 
 
@@ -23,7 +24,7 @@ def pack(value: Any) -> bytes:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, TrainingStatistics):
-            return TrainingStatistics.of_facts, (value.facts(),)
+            return KeptStatistics, (Facts.of(value),)
         if type(value) is np.ndarray and value.shape[1:] == (LANES,) and value.dtype.kind == "f":
             return _aligned, (value.tobytes(), value.dtype)
         if _is_kernel(value):  # Numba would send the code, and each worker would compile it anew

@@ -114,10 +114,13 @@ class Encoding:
         gains = 1 / np.where(deviations > 1e-9, deviations, np.inf)
         return cls(weights * gains, encoded.mean(axis=0) * gains)
 
-    def __call__(self, features: Ratings, ids: Array) -> Array:
+    def __call__(self, features: Ratings | None, ids: Array) -> Array:
+        out = np.zeros((ids.size, self.centre.size + 1), np.float32)
+        if features is None:
+            out[:, -1] = 1
+            return out
         if features.shape[1] != len(self.weights):
             raise InputError("the features have other columns than those of the fit: fit again")
-        out = np.zeros((ids.size, self.centre.size + 1), np.float32)
         rows = features.users.find(ids)
         encoded = features.by_user.take(rows[rows >= 0]).gather(rows_times, self._panels)
         out[rows >= 0, :-1], out[:, -1] = encoded[:, : self.centre.size] - self.centre, rows < 0
@@ -136,12 +139,21 @@ def encode(features: Ratings | None, ids: Array, name: str) -> tuple[Encoding | 
     return encoding, encoding(features, ids)
 
 
+def features_of(features: Ratings | None, ids: Ids) -> Ratings | None:
+    """The rows of these ids alone, or None if they have none."""
+    if features is None or not (rows := np.flatnonzero(ids.find(features.user_ids) >= 0)).size:
+        return None
+    return Ratings(
+        Ids(features.user_ids[rows], "user"), features.items, features.by_user.take(rows)
+    )
+
+
 def as_features(given: Any, name: str) -> Ratings | None:
     """The caller's features as a sparse matrix with ids for its rows; see `BayesianFactors`."""
     if given is None or isinstance(given, Ratings):
         return given
     axis = name.partition("_")[0]
-    ids, table = _ids_and_table(given, axis)
+    ids, table = _ids_and_table(frames.collected(given), axis)
     try:
         if not scipy.sparse.issparse(table):
             table = np.asarray(table, np.float64)

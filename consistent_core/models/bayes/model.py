@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import cached_property
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy.special import ndtri
 
 from consistent_core.data.blocks import LocalBlocks
+from consistent_core.data.catalogue import Catalogue
+from consistent_core.data.ids import Ids
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.errors import InputError, check_count, check_number
+from consistent_core.linalg.factors import Factors
 from consistent_core.lists.source import ListTerms
 from consistent_core.models.base import Model
-from consistent_core.models.bayes.features import as_features
+from consistent_core.models.bayes.features import as_features, features_of
 from consistent_core.models.bayes.new_users import NewUsers
 from consistent_core.models.bayes.pooling import (
     Pool,
@@ -34,6 +38,19 @@ _OWN_NOISE = 0.25
 _UNSEEN_TASTE = 1.5  # times the prior variance of tastes: their part in a measured level's error
 
 
+class _Items(NamedTuple):
+    """The item side over the whole catalogue.
+
+    If there are new items, a row of `item` is (factors, 0, 0), or for those (0, features, 1).
+    """
+
+    catalogue: Catalogue
+    item: Array
+    col: Array
+    newcomer: Array
+    table: Array | None = None  # see `NewItems.table`
+
+
 class BayesScorer(Scorer["BayesianFactors", Posterior]):
     state_type = Posterior
 
@@ -44,6 +61,35 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
         state = new_users.serve(cells, known)
         return _pooled(state, *_measured_levels(state, cells), known) if state.pool else state
 
+    def state_without_others(self) -> Posterior:
+        return replace(self.state, unknown_user=self._unknown_user)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._items.catalogue
+
+    @cached_property
+    def factors(self) -> Factors:
+        state, items = self.state, self._items
+        if items.table is None or state.new_items is None:
+            return state
+        own, levels = state.new_items.users(items.table, self.ratings.by_user, state.scale)
+        lift = (levels + state.pooling_shift - state.row) / (state.scale or 1.0)
+        user = np.hstack([state.user, own, lift[:, None]], dtype=state.user.dtype)
+        return Factors(state.row, items.col, user, items.item, state.scale)
+
+    def score_pairs(self, rows: Array, columns: Array) -> Array:
+        """Only new items need the users' regressions on the features."""
+        catalogue = self.catalogue
+        if not (catalogue.has_new and (new := catalogue.is_new[columns]).any()):
+            return self.state.score_pairs(rows, columns)
+        scores = self.state.score_pairs(rows, np.where(new, 0, columns))
+        scores[new] = self.factors.score_pairs(rows[new], columns[new])
+        return scores
+
+    def score_users(self, rows: Array) -> Array:
+        return self.factors.score_users(rows)[:, : self.catalogue.width]
+
     @property
     def fallback(self) -> Fallback:
         state = self.state
@@ -52,20 +98,21 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
             taste = np.einsum("ij,j->i", state.user[rows], state.unrated_item)
             return state.row[rows] + (state.unrated_col + state.scale * taste)
 
-        return Fallback(
-            lambda columns: (self._unknown_user.level_by_item + state.newcomer)[columns],
-            unknown_item,
-            lambda: self._unknown_user.level,
-        )
+        def unknown_user(columns: Array) -> Array:
+            unknown = self._unknown_user
+            levels = self.catalogue.padded(unknown.level_by_item, unknown.level)
+            return (levels + self._items.newcomer)[columns]
+
+        return Fallback(unknown_user, unknown_item, lambda: self._unknown_user.level)
 
     def list_terms(self) -> ListTerms:
-        return replace(super().list_terms(), newcomer=lambda: self.state.newcomer)
+        return replace(super().list_terms(), newcomer=lambda: self._items.newcomer)
 
     def variances(self, rows: Array, columns: Array) -> Array:
         """Of each pair's rating around its prediction."""
         state, doubt = self.state, self.state.uncertainty
         users, user_of = np.unique(rows, return_inverse=True)
-        items, item_of = np.unique(columns, return_inverse=True)
+        items, item_of = np.unique(self.catalogue.in_matrix(columns), return_inverse=True)
         counts = np.where(users >= 0, self.ratings.blocks.row_counts[users], 0)
         user_noise = np.where(users >= 0, state.user_noise[users], doubt.noise)
         item_noise = np.where(items >= 0, state.item_noise[items], 1)
@@ -75,6 +122,10 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
         of_user = of_level + doubt.about_tastes(counts, user_noise)
         of_item = doubt.about_items((items >= 0) * self.training.counts[items], item_noise)
         total = user_noise[user_of] * item_noise[item_of] + of_user[user_of] + of_item[item_of]
+        if state.new_items is not None:
+            new = (columns >= 0) & self.catalogue.is_new[columns]
+            unexplained = max(state.new_items.noise - doubt.noise, 0)
+            total[new] = (user_noise + of_user)[user_of[new]] + unexplained
         total *= state.scale**2
         if (rows < 0).any():
             total[rows < 0] += self._unknown_user.variance
@@ -82,7 +133,12 @@ class BayesScorer(Scorer["BayesianFactors", Posterior]):
 
     @property
     def _unknown_user(self) -> UnknownUserLevel:
-        return _unknown_user_level(self.training, self.state, self.settings.pool_levels)
+        pooled = self.settings.pool_levels
+        return self.state.unknown_user or _unknown_user_level(self.training, self.state, pooled)
+
+    @property
+    def _items(self) -> _Items:
+        return _items(self.training, self.state, self.ratings.items, self.settings.item_features)
 
 
 @dataclass(eq=False)
@@ -107,7 +163,8 @@ class BayesianFactors(Model[Posterior]):
         ratings. Lists stay invariant to a user's shift, and predicted values no longer do.
     user_features, item_features : default=None
         Numbers, as {id: row}, (ids, matrix), a frame with a column or an index of ids, or a
-        matrix indexed by integer id.
+        matrix indexed by integer id. An item with features and no ratings is predicted from
+        them, and can be listed.
     seed : int, default=0
         For the sampler.
     """
@@ -135,8 +192,23 @@ class BayesianFactors(Model[Posterior]):
     def claims(self) -> frozenset[str]:
         return frozenset() if self.settings.pool_levels else frozenset({"user_shift"})
 
+    def only_for(self, users: Ids) -> Self:
+        settings = super().only_for(users)
+        settings.user_features = features_of(
+            as_features(self.user_features, "user_features"), users
+        )
+        return settings
+
     def predict_interval(self, users: Any, items: Any, level: float = 0.9) -> tuple[Array, Array]:
-        """Unclipped bounds (low, high) that each pair's rating lies within, with chance `level`."""
+        """Unclipped bounds (low, high) that each pair's rating lies within.
+
+        Parameters
+        ----------
+        users, items : sequences of ids
+            As in `predict`.
+        level : float, default=0.9
+            The chance that it does.
+        """
         if not check_number("level", level, positive=True) < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.9, not {level!r}")
         scorer = cast(BayesScorer, self.scorer)
@@ -174,6 +246,28 @@ class BayesianFactors(Model[Posterior]):
             joined[name] = full = np.empty((ratings.shape[0], *own.shape[1:]), own.dtype)
             full[users], full[rest] = own, getattr(served, name)
         return replace(state, **joined)
+
+
+@per_fit
+def _items(
+    training: TrainingStatistics, state: Posterior, columns: Ids, features: Ratings | None
+) -> _Items:
+    own = state.item, state.col, state.newcomer
+    if features is None or state.new_items is None:
+        return _Items(Catalogue(columns, training.counts), *own)
+    catalogue = Catalogue(columns, training.counts, features.user_ids)
+    if not catalogue.has_new:
+        return _Items(catalogue, *own)
+    table, is_new = state.new_items.table(features, catalogue.ids), catalogue.is_new
+    rank, size = state.item.shape[1], state.new_items.slopes.size
+    item = np.zeros((len(catalogue), rank + size + 1), state.item.dtype)
+    item[: catalogue.width, :rank] = state.item
+    item[is_new, :rank], item[is_new, rank:-1], item[is_new, -1] = 0, table[is_new, :size], 1
+    offsets = state.scale * table[:, size].astype(np.float64)
+    centred = offsets - np.average(offsets, weights=catalogue.counts)
+    col = np.where(is_new, offsets, catalogue.padded(state.col, 0))
+    newcomer = np.where(is_new, centred, catalogue.padded(state.newcomer, 0))
+    return _Items(catalogue, item, col, newcomer, table)
 
 
 @per_fit

@@ -6,7 +6,6 @@ import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks
 from consistent_core.data.ratings import Ratings
-from consistent_core.errors import InputError
 from consistent_core.kernels.offsets import row_moments
 from consistent_core.models.bayes.features import PatternProjection, regressors
 from consistent_core.models.bayes.posterior import Posterior
@@ -28,11 +27,8 @@ class NewUsers:
         self._to_prior_rhs = to_prior_rhs.astype(np.float32)
 
     def regressors(self, cells: LocalBlocks, ids: Array) -> Array:
-        encoding, given = self._state.encoding, np.empty((ids.size, 0))
-        if encoding is not None:
-            if self._features is None:
-                raise InputError("this model was fitted with user_features, which are now None")
-            given = encoding(self._features, ids)
+        encoding = self._state.encoding
+        given = np.empty((ids.size, 0)) if encoding is None else encoding(self._features, ids)
         return regressors(cells.row_counts, self._state.count_span, self._pattern(cells), given)
 
     def serve(self, cells: LocalBlocks, known: Array) -> Posterior:

@@ -60,13 +60,13 @@ class Pool:
         return (expected - levels) * errors / (errors + self.variance)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class UnknownUserLevel:
     """The level of an unknown user. With pooling, the item that they rate hints at it."""
 
     level: float
     variance: float
-    level_by_item: Array | float
+    level_by_item: Annotated[Array | float, Axes("items")]
 
     @classmethod
     def of(cls, cells: LocalBlocks, col: Array, pooled: bool) -> "UnknownUserLevel":

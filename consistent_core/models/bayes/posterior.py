@@ -18,7 +18,8 @@ from consistent_core.models.bayes.features import (
 )
 from consistent_core.models.bayes.gibbs import Averages, Chain
 from consistent_core.models.bayes.item_offsets import with_steadier_offsets
-from consistent_core.models.bayes.pooling import Pool
+from consistent_core.models.bayes.new_items import NewItems
+from consistent_core.models.bayes.pooling import Pool, UnknownUserLevel
 from consistent_core.models.bayes.uncertainty import Uncertainty
 from consistent_core.models.factor.half_sweep import require_room, standardised
 from consistent_core.runtime.arrays import Array
@@ -46,6 +47,8 @@ class Posterior(Factors):
     encoding: Encoding | None
     pool: Pool | None
     level_noise: float | None = None  # of one rating, as a measure of its user's level
+    new_items: NewItems | None = None
+    unknown_user: UnknownUserLevel | None = None  # kept where the training ratings are not
 
 
 def sample(
@@ -63,7 +66,7 @@ def sample(
     require_room(cells.shape, rank, copies=16)
     rank = min(int(rank), *cells.shape)
     encoding, user_given = encode(features[0], ratings.user_ids[users], "user_features")
-    _, item_given = encode(features[1], ratings.item_ids[items], "item_features")
+    item_encoding, item_given = encode(features[1], ratings.item_ids[items], "item_features")
     item_vectors, item_parts = pattern_parts(cells, _pattern_count(cells, rank * sweeps))
     item_counts = ratings.blocks.column_counts[items]
     chain = Chain(
@@ -87,6 +90,7 @@ def sample(
 
     item, col = by_item(mean.item, unrated_item), by_item(unit * mean.col, unrated_col)
     newcomer = col + unit * (item @ mean.user.mean(axis=0, dtype=np.float64))
+    new_items = NewItems.fit(item_encoding, item_given[:, :-1], cells) if item_encoding else None
     return users, Posterior(
         row=means[users] + unit * mean.row,
         col=col,
@@ -106,6 +110,7 @@ def sample(
         count_span=count_span(cells.row_counts),
         encoding=encoding,
         pool=None,
+        new_items=new_items,
     )
 
 

@@ -34,6 +34,7 @@ _DEFAULTS = {
 
 class ConvolutionScorer(Scorer["GraphConvolution", Filters]):
     state_type = Filters
+    needs_ratings = True  # correlations are worked out from them on demand, for items too
 
     def fold_in_state(self, ratings: Ratings) -> Filters:
         return self.state

@@ -50,6 +50,7 @@ class IgnoredNodes:
 
 class WalkScorer(Scorer["PageRank", IgnoredNodes]):
     state_type = IgnoredNodes
+    needs_ratings = True
 
     def fold_in_state(self, ratings: Ratings) -> IgnoredNodes:
         return self.state

@@ -29,6 +29,8 @@ def training_users(training: TrainingStatistics) -> Correlations:
 class UserNeighboursScorer(Scorer[Any, State]):
     """The prediction of `UserKNN`, whichever users may be neighbours."""
 
+    needs_ratings = True
+
     def score_pairs(self, rows: Array, columns: Array) -> Array:
         def sums_of(users: Correlations, part: Array | slice) -> Array:
             return users.pair_sums(rows[part], columns[part], users.columns, self.settings.k)

@@ -9,8 +9,9 @@ from consistent_core.canonical.form import Form
 from consistent_core.canonical.kind import kind_named
 from consistent_core.canonical.typos import robust_fold_in, robust_form
 from consistent_core.data.blocks import Blocks
+from consistent_core.data.catalogue import Catalogue
 from consistent_core.data.ratings import Ratings
-from consistent_core.data.statistics import TrainingStatistics
+from consistent_core.data.statistics import TrainingStatistics, per_fit
 from consistent_core.errors import check_number
 from consistent_core.kernels.offsets import subtract_columns
 from consistent_core.lists.source import ListTerms
@@ -40,6 +41,17 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
         form = robust_fold_in(state.form, state.typo_limit, ratings)
         return replace(state, form=form, inner=state.inner.serving(_shown(form, state.sees_col)))
 
+    @property
+    def needs_ratings(self) -> bool:
+        return self.state.inner.needs_ratings
+
+    def state_without_others(self) -> Wrapped:
+        return replace(self.state, inner=self.state.inner.without_others())
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return _catalogue(self.training, self.state)
+
     def score_pairs(self, rows: Array, columns: Array) -> Array:
         return self._restore(rows, columns, self.state.inner.score_pairs(rows, columns))
 
@@ -52,8 +64,13 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
         if not self.predicts_ratings:
             return self.state.inner.fallback
         form, unknown = self.state.form, np.full(1, -1)
+
+        def unknown_user(columns: Array) -> Array:
+            values = form.neutral + _new_item_parts(self.training, self.state)[columns]
+            return form.restore_positions(unknown, self.catalogue.in_matrix(columns), values)
+
         return Fallback(
-            lambda columns: form.restore_positions(unknown, columns, form.neutral),
+            unknown_user,
             lambda rows: form.restore_positions(rows, unknown, form.neutral),
             lambda: form.restore_positions(unknown, unknown, form.neutral).item(),
         )
@@ -64,19 +81,20 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
         form, known = self.state.form, (rows >= 0) & (columns >= 0)
         scores = self._canonical(columns, self.state.inner.predict(rows, columns))
         canonical = np.where(known, scores, form.neutral)
-        return {**form.parts(rows, columns), "canonical": canonical}
+        return {**form.parts(rows, self.catalogue.in_matrix(columns)), "canonical": canonical}
 
     def list_terms(self) -> ListTerms:
         form, inner = self.state.form, self.state.inner
         if not self.predicts_ratings:
             return inner.list_terms()
-        gain, offset = (None, 0.0) if self.state.sees_col else form.rules.item_part(form.col)
+        col = self.catalogue.padded(form.col, form.neutral)
+        gain, offset = (None, 0.0) if self.state.sees_col else form.rules.item_part(col)
         return ListTerms(
             inner.factors,
             inner.score_pairs,
             inner.score_users,
             self._restore,
-            newcomer=lambda: form.col - form.neutral,
+            newcomer=lambda: col - form.neutral + _new_item_parts(self.training, self.state),
             spread=inner.training.spread,
             gain=gain,
             offset=offset,
@@ -93,12 +111,13 @@ class ConsistentScorer(Scorer["Consistent", Wrapped]):
     def _restore(self, rows: Array, columns: Array, scores: Array) -> Array:
         if not self.predicts_ratings:
             return scores
-        return self.state.form.restore_positions(rows, columns, self._canonical(columns, scores))
+        canonical = self._canonical(columns, scores)
+        return self.state.form.restore_positions(rows, self.catalogue.in_matrix(columns), canonical)
 
     def _canonical(self, columns: Array, scores: Array) -> Array:
         state = self.state
         if state.sees_col:
-            return scores - state.form.col[columns]
+            return scores - self.catalogue.padded(state.form.col, state.form.neutral)[columns]
         return scores if state.floor is None else np.maximum(scores, state.floor)
 
 
@@ -152,9 +171,11 @@ class Consistent(Model[Wrapped]):
         kind = kind_named(settings.kind)
         return kind.user_claims if settings.item_shrinkage else kind.user_claims | kind.item_claims
 
-    def scorer_for(self, training: TrainingStatistics, state: Wrapped) -> Scorer[Any, Wrapped]:
+    def scorer_for(
+        self, training: TrainingStatistics, state: Wrapped, ratings: Ratings | None = None
+    ) -> Scorer[Any, Wrapped]:
         """If the scores are the inner model's as they are, so are the lists."""
-        scorer = super().scorer_for(training, state)
+        scorer = super().scorer_for(training, state, ratings)
         return scorer if self.predicts_ratings else replace(scorer, lists=state.inner.lists)
 
     def links(self, blocks: Blocks) -> Blocks:
@@ -169,6 +190,23 @@ class Consistent(Model[Wrapped]):
         sees_col = finds_levels and not self.claims & rules.item_claims
         inner = model.fit(_shown(form, sees_col)).scorer
         return Wrapped(form, inner, rules.floor, typo_limit, sees_col)
+
+
+@per_fit
+def _catalogue(training: TrainingStatistics, state: Wrapped) -> Catalogue:
+    """The form knows every rated item, even one that the inner model was fitted without."""
+    inner = state.inner.catalogue
+    return Catalogue(inner.columns, training.counts, inner.ids[inner.is_new])
+
+
+@per_fit
+def _new_item_parts(training: TrainingStatistics, state: Wrapped) -> Array:
+    """How far above neutral the average user puts each new item, whose `col` is neutral."""
+    catalogue = _catalogue(training, state)
+    if not catalogue.has_new:
+        return np.zeros(len(catalogue))
+    centre = np.average(state.form.col, weights=training.counts) if state.sees_col else 0.0
+    return catalogue.is_new * (state.inner.list_terms().newcomer() + centre)
 
 
 def _shown(form: Form, with_col: bool) -> Ratings:

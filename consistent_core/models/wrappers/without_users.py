@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from consistent_core.data.blocks import Blocks
-from consistent_core.data.ids import id_array
+from consistent_core.data.catalogue import Catalogue
+from consistent_core.data.ids import Ids, id_array
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import InputError
@@ -56,6 +57,22 @@ class RoutingScorer(Scorer["WithoutUsers", Served]):
     def fold_in_state(self, ratings: Ratings) -> Served:
         folded = self.state.fitted.serving(ratings)
         return Served(folded, folded)
+
+    @property
+    def is_folded_in(self) -> bool:
+        return self.state.fitted.is_folded_in
+
+    @property
+    def needs_ratings(self) -> bool:
+        return self.state.fitted.needs_ratings
+
+    def state_without_others(self) -> Served:
+        folded = self.state.folded.without_others()
+        return Served(folded, folded)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.state.fitted.catalogue
 
     def score_pairs(self, rows: Array, columns: Array) -> Array:
         state = self.state
@@ -164,10 +181,17 @@ class WithoutUsers(Model[Served]):
     def is_callers_own(self) -> bool:
         return as_model(self.model).is_callers_own
 
-    def scorer_for(self, training: TrainingStatistics, state: Served) -> Scorer[Any, Served]:
+    def scorer_for(
+        self, training: TrainingStatistics, state: Served, ratings: Ratings | None = None
+    ) -> Scorer[Any, Served]:
         """The item side is that of the fit without them."""
-        inner = state.fitted
-        return self.scorer_type(self, training.ratings, inner.training, state, inner.lists)
+        inner, ratings = state.fitted, ratings or training.ratings
+        return self.scorer_type(self, ratings, inner.training, state, inner.lists)
+
+    def only_for(self, users: Ids) -> Self:
+        settings, listed = super().only_for(users), id_array(self.users, "user")
+        settings.users = listed[users.find(listed) >= 0].tolist()
+        return settings
 
     def links(self, blocks: Blocks) -> Blocks:
         return as_model(self.model).links(blocks)
