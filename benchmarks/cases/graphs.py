@@ -15,7 +15,7 @@ from consistent_core.models.graph.pagerank import PageRank
 _WALKS = 256
 
 
-@case("pagerank", ["small", "ml-100k", "1m", "wide"])
+@case("pagerank", ["small", "ml-100k", "1m", "few-users"])
 def pagerank(data):
     yield from _walks(data.ratings)
 

@@ -30,7 +30,7 @@ def clustered_neighbours(data):
     yield _ours(cc.UserKNN, data)
 
 
-@case("neighbour-shapes", ["small", "1m", "tail", "wide", "dense"])
+@case("neighbour-shapes", ["small", "1m", "tail", "few-users", "dense"])
 def awkward_shapes(data):
     for kind in MODELS:
         yield _ours(kind, data)
