@@ -40,19 +40,20 @@ def with_history(new: Ratings, stored: Ratings, found: Array | None = None) -> R
         past_times = stored.times
         if past_times is not None:
             past_times = take_runs(past_times, stored.by_user.indptr[found[matched]], past.indptr)
-        times = _joined_times(past_times, past.nnz, new.times, new.nnz)
+        new_times = new.times
+        if new_times is None:  # after everybody's, whoever else is among the new users
+            new_times = np.full(new.nnz, _beyond(stored.time_range, 1))
+        times = _joined_times(past_times, past.nnz, new_times)
         times = group_by_row(rows, columns, times, shape).values
     merged = sort_and_merge(grouped, "sum" if stored.are_events else "last", times)
     are_events = stored.are_events if past.nnz else new.are_events
     return Ratings(new.users, items, merged.rows, None, merged.times, are_events)
 
 
-def _joined_times(past: Array | None, count: int, new: Array | None, new_count: int) -> Array:
-    """The stored times and then the new ones; a side that has none gets one for all."""
+def _joined_times(past: Array | None, count: int, new: Array) -> Array:
+    """The stored times and then the new ones; stored ratings without times get an earlier one."""
     if past is None:
         past = np.full(count, _beyond(new, -1))
-    if new is None:
-        new = np.full(new_count, _beyond(past, 1))
     if past.size and new.size and past.min() > max(EPOCH, _OTHER_UNIT * float(new.max())):
         raise InputError(
             f"the new times, such as {new[0]}, are not in the unit of the stored ones, such as "

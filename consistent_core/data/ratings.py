@@ -228,6 +228,12 @@ class Ratings:
         return self.blocks.gather(row_moments)
 
     @cached_property
+    def time_range(self) -> Array | None:
+        """The earliest and the latest time, if there are any."""
+        times = self.times
+        return None if times is None or not times.size else np.array([times.min(), times.max()])
+
+    @cached_property
     def extremes(self) -> tuple[float, float]:
         """The lowest and the highest rating."""
         lows, highs = zip(*self.blocks.collect(_extremes), strict=True)

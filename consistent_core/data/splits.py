@@ -58,7 +58,14 @@ def split(
 
 
 def fold_splits(ratings: Any, folds: int = 5, seed: int = 0) -> Iterator[tuple[Ratings, Ratings]]:
-    """(train, test) for each fold of a cross-validation: every rating is tested exactly once."""
+    """(train, test) for each fold of a cross-validation: every rating is tested exactly once.
+
+    Parameters
+    ----------
+    ratings : Ratings, or what stands in for them
+    folds : int, default=5
+    seed : int, default=0
+    """
     whole, folds = _timeless(as_ratings(ratings)), check_count("folds", folds, least=2)
     if folds > whole.nnz:
         raise InputError(f"{folds:,} folds need as many ratings, and there are {whole.nnz:,}")

@@ -124,7 +124,12 @@ class FairScores(Table):
             return self.warnings + remarks(self.standings, self.judges())
 
     def difference(self, a: Any, b: Any) -> tuple[float, float]:
-        """The score of entry `a` less that of `b`, and the standard error of that difference."""
+        """The score of entry `a` less that of `b`, and the standard error of that difference.
+
+        Parameters
+        ----------
+        a, b : entry ids
+        """
         standings, panel = self.standings, self.standings.panel
         pair = panel.marks.items.positions([a, b])
         if pair.min() < 0:
@@ -160,6 +165,10 @@ class FairScores(Table):
         """The n marks furthest from the fit: columns judge, entry, mark, expected and residual.
 
         Distance is a ratio under "unit", and is measured in the judge's spread under "affine".
+
+        Parameters
+        ----------
+        n : int, default=10
         """
         panel = self.standings.panel
         sizes, n = np.abs(panel.residuals), min(check_count("n", n), panel.cells.nnz)

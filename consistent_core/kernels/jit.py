@@ -18,7 +18,8 @@ from consistent_core.runtime.forks import await_before_fork
 
 Kernel = Callable[..., Any]
 
-_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Nothing takes a kernel's address, so its wrapper for C would only add to the time to compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 await_before_fork(global_compiler_lock)
 
@@ -40,7 +41,7 @@ def inlined(function: Kernel) -> Kernel:
 
 def small(function: Kernel) -> Kernel:
     """A helper of a few instructions that LLVM inlines, which compiles faster than `inlined`."""
-    return numba.njit(error_model="numpy", forceinline=True, **_NO_WRAPPERS)(function)
+    return numba.njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
 
 
 def intrinsic(typer: Kernel) -> Kernel:
@@ -64,9 +65,7 @@ def c_function(signature: Any) -> Callable[[Kernel], Any]:
 def _compile(function: Kernel, **options: Any) -> Kernel:
     # Numba names a cache entry after the function and sees edits to that function's file only.
     function.__qualname__ += "_" + _source_digest(function.__module__)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     if compiled is not function:
         enable_caching(compiled, function)
     return compiled

@@ -17,7 +17,7 @@ from consistent_core.runtime.arrays import Array
 from consistent_core.runtime.threads import run_tasks, serial_blas
 
 _CELLS_PER_TASK = 1 << 13  # candidates: their features stay in the cache
-_LIKING = 1.0, 1.5  # the weight and the slope of the log chance of liking an item
+_LIKING = 2.0, 0.5  # the weight and the slope of the log chance of liking an item
 _LEAN = 2.0
 _OBSCURE = -6.0  # about the ranker's score of an item with one rating
 _LAST = -20.0  # below the items with ratings, and above those of which nothing is known

@@ -31,7 +31,12 @@ class _Reader(RatingsReader):
 
 
 def load(path: str | os.PathLike[str]) -> Model[Any]:
-    """The model that `Model.save` wrote. Nothing in the file is run, and all of it is checked."""
+    """The model that `Model.save` wrote. Nothing in the file is run, and all of it is checked.
+
+    Parameters
+    ----------
+    path : str or path
+    """
     content = read_archive(path)
     try:
         scorer = _restore(content, _Reader())

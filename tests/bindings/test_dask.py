@@ -159,6 +159,16 @@ def test_lists_take_the_options_of_recommend(client, tmp_path):
         recommend_to_parquet(local, tmp_path / "new")
 
 
+@pytest.mark.parametrize("text", [False, True])
+def test_top_n_lists_and_their_reasons(client, tmp_path, text):
+    remote, local = (cc.TopN().fit(ratings) for ratings in both(client, shuffled(stars(), text)))
+    recommend_to_parquet(remote, tmp_path, reasons=True)
+    found, expected = pandas.read_parquet(tmp_path), local.recommend(reasons=True)
+    assert list(found.columns) == list(expected.columns)
+    for name in ("user", "item", "because"):
+        assert found[name].tolist() == expected.columns[name].tolist()
+
+
 @pytest.mark.parametrize("rule", ["last", "mean"])
 def test_repeats_across_many_partitions_some_empty(client, rule):
     parts = [[(k % 3, k % 2, k), (2**40, k % 4, -k)] if k % 5 else [] for k in range(1, 13)]

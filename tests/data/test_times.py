@@ -136,7 +136,7 @@ def test_without_leaves_what_the_other_rows_would_give():
 def test_new_ratings_join_the_stored_ones_and_win():
     stored = timed(("a", 1, 5, 10), ("a", 2, 4, 11), ("b", 3, 3, 12))
     new = cc.Ratings.from_triples(["a", "a", "z"], [2, 9, 1], [1, 2, 3])
-    expected = [("a", 1, 5, 10), ("a", 2, 1, 12), ("a", 9, 2, 12), ("z", 1, 3, 12)]
+    expected = [("a", 1, 5, 10), ("a", 2, 1, 13), ("a", 9, 2, 13), ("z", 1, 3, 13)]
     assert cells(with_history(new, stored)) == expected
     assert cells(with_history(timed(("a", 2, 1, 7)), stored)) == [("a", 1, 5, 10), ("a", 2, 1, 11)]
     assert cells(with_history(timed(("z", 2, 1, 7)), new)) == [("z", 1, 3, 6), ("z", 2, 1, 7)]
@@ -154,3 +154,9 @@ def test_new_events_add_to_the_stored_counts():
     events = cc.Ratings.from_triples([1, 1, 1], ["x", "x", "y"])
     joined = with_history(cc.Ratings.from_triples([1], ["x"]), events)
     assert joined.are_events and cells(joined) == [(1, "x", 3), (1, "y", 1)]
+
+
+def test_new_ratings_without_times_come_after_everybodys():
+    stored = cc.Ratings.from_triples([0, 1], [0, 1], times=[10, 50])
+    for user in (0, 7):
+        assert with_history(cc.Ratings.from_triples([user], [2]), stored).times[-1] == 51

@@ -27,10 +27,21 @@ def recommend_to_parquet(
     exclude: Any = None,
     familiarity: float = 1.0,
     storage_options: dict[str, Any] | None = None,
+    reasons: bool = False,
 ) -> int:
     """Write the table of `model.recommend` as one file for each block, and return its length.
 
     `folder` is a path or an fsspec URL that all workers can write to, and is new or empty.
+
+    Parameters
+    ----------
+    model : Model
+        Fitted to ratings from `from_dask`.
+    folder : str or path
+    n, items, exclude, familiarity, reasons
+        As in `Model.recommend`, with the same defaults.
+    storage_options : dict, default=None
+        Passed to fsspec.
     """
     scorer = model.scorer
     ratings = scorer.ratings
@@ -41,10 +52,10 @@ def recommend_to_parquet(
         raise InputError(f"{folder} is not an empty folder: old files would mix with the lists")
     items, exclude = (list(v) if isinstance(v, Iterator) else v for v in (items, exclude))
     request = {"n": n, "items": items, "exclude": exclude, "familiarity": familiarity}
+    request["reasons"] = reasons
     item_side = _item_side(scorer)
-    model_of(item_side).recommend(
-        **request
-    )  # checks the request, and works out the facts that it needs
+    # This checks the request, and learns the lists once for all workers.
+    model_of(item_side).recommend(**request)
     storage.makedirs(path, exist_ok=True)
     by_row = ByRow(ratings.user_ids), ByRow(np.arange(ratings.shape[0], dtype=np.uint32))
     return ratings.blocks.reduce(_write_lists, *by_row, item_side, request, storage, path)
@@ -71,10 +82,10 @@ def _write_lists(
     items = scorer.ratings.items
     block = Ratings(Ids(users, "user"), items, LocalBlocks(indptr, indices, values, len(items)))
     id_types = [_arrow_type(ids) for ids in (block.users, items)]
-    schema = pyarrow.schema(
-        {"user": id_types[0], "rank": "int64", "item": id_types[1], "score": "float64"}
-    )
-    length = 0
+    types = {"user": id_types[0], "rank": "int64", "item": id_types[1], "score": "float64"}
+    if request["reasons"]:
+        types |= {"because": id_types[1], "list_score": "float64"}
+    schema, length = pyarrow.schema(types), 0
     with (
         storage.open(f"{folder}/part-{rows[0]:010}.parquet", "wb") as file,
         pyarrow.parquet.ParquetWriter(file, schema) as writer,

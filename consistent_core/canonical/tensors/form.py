@@ -31,6 +31,16 @@ def fit_tensor(
     is a tuple of axes, and has a level for each distinct combination; by default each axis is a
     term. In every level the canonical values have mean 0 (under "unit", geometric mean 1), to
     within `tol` of their size. Repeated coordinates are separate observations.
+
+    Parameters
+    ----------
+    coords : 2-D array or frame
+    values : array
+        One rating for each row of `coords`.
+    kind : {"shift", "unit"}, default="shift"
+    terms : list of tuples, default=None
+        Axes by position, or by a frame's column names.
+    tol : float, default=1e-10
     """
     check_choice("kind", kind, [name for name, rules in KINDS.items() if rules.suits_tensors])
     tol, numbers = check_number("tol", tol, positive=True), as_numbers(values)
@@ -87,6 +97,11 @@ class TensorForm:
         """The sum of the offsets, or the product of the scales, at each row of `coords`.
 
         A row with a level that the fit has not seen gets a "fallback", "nan", or "raise"s.
+
+        Parameters
+        ----------
+        coords : 2-D array or frame
+        unknown : {"fallback", "nan", "raise"}, default="fallback"
         """
         check_choice("unknown", unknown, ("fallback", "nan", "raise"))
         columns, positions, levels = self._locate(coords)

@@ -36,6 +36,12 @@ class Blackbox(Model[Array]):
 
     Missing cells are NaN, or with missing="fill" what `Fill` predicts. To serve new users,
     `function` needs a method `fold_in`, which completes their rows of the same columns.
+
+    Parameters
+    ----------
+    function : callable
+        From a dense array to one of the same shape.
+    missing : {"nan", "fill"}, default="nan"
     """
 
     function: Callable[[Array], Any]

@@ -143,6 +143,12 @@ class WithoutUsers(Model[Served]):
     """Fit a deep copy of `model` without the ratings of `users`, and serve those by fold-in.
 
     They move nobody else's predictions or lists, and an item that only they rated is unknown.
+
+    Parameters
+    ----------
+    model : Model, or an object with fit, predict and fold_in
+    users : ids, default=()
+        Those to leave out.
     """
 
     model: Any

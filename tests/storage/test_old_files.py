@@ -1,6 +1,7 @@
-"""Files that were saved in format version 1, which every release must open.
+"""Files that earlier releases saved, which every release must open.
 
-Running this file saves a sample of each model that has none. A released sample is never replaced.
+Running this file saves, in the current format, a sample of each model that has none. A released
+sample is never replaced.
 """
 
 import json
@@ -11,14 +12,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import consistent_core as cc
+from consistent_core.canonical.forms import KINDS
 from consistent_core.models.registry import MODELS
+from consistent_core.storage.migrations import VERSION
 
-FOLDER = Path(__file__).with_name("version_1")
-KINDS = ("shift", "unit", "affine")
+FOLDER = Path(__file__).with_name(f"version_{VERSION}")
+SAMPLES = sorted(Path(__file__).parent.glob("version_*/*.model"))
 USERS = [f"user-{k}" for k in range(7)]
 FEATURES = {
     "user_features": {user: [k % 2, k] for k, user in enumerate([*USERS, "new"])},
-    "item_features": {item: [item % 3] for item in range(5)},
+    "item_features": {item: [item % 3] for item in range(6)},
 }
 GRAPHS = {
     "user_graph": [("user-0", "user-3", 1.0), ("user-1", "new", 2.0)],
@@ -32,7 +35,8 @@ OPTIONS = {
 }
 FOLDED_OPTIONS = [f"{name}-folded-in" for name in OPTIONS]
 NAMES = [
-    *(name for name in MODELS if name != "top-n"),
+    *MODELS,
+    "times",
     *KINDS,
     "folded-in",
     *OPTIONS,
@@ -45,11 +49,15 @@ def scores(model):
     return model.predict(users.ravel(), items.ravel())
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_it_opens_and_predicts_as_it_did(name):
-    expected = np.array(json.loads((FOLDER / f"{name}.json").read_text()))
-    found = scores(cc.load(FOLDER / f"{name}.model"))
-    assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_it_opens_and_predicts_as_it_did(path):
+    expected, model = np.array(json.loads(path.with_suffix(".json").read_text())), cc.load(path)
+    assert_allclose(scores(model), expected, atol=1e-5 * np.abs(expected).max())
+    assert len(model.recommend()) == np.prod(model.ratings.shape) - model.ratings.nnz
+
+
+def test_every_model_has_a_sample_in_the_current_format():
+    assert {path.stem for path in FOLDER.glob("*.model")} >= set(NAMES)
 
 
 def fitted(name):
@@ -58,6 +66,8 @@ def fitted(name):
     ratings = cc.Ratings.from_triples(
         [f"user-{k}" for k in users], items, rng.integers(1, 6, users.size)
     )
+    if name == "times":
+        return cc.TopN().fit(cc.Ratings.from_triples(users, items, times=rng.random(users.size)))
     if name in MODELS:
         small = {"rank": 2} if hasattr(MODELS[name](), "rank") else {}
         return MODELS[name](**small).fit(ratings)
@@ -70,6 +80,7 @@ def fitted(name):
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
     for name in NAMES:
         if not (FOLDER / f"{name}.model").exists():
             model = fitted(name)
