@@ -206,7 +206,8 @@ class ListRequest:
         elif source.predicts_ratings:
             scores = self._by_prediction.newcomer_scores(terms)
         else:
-            scores = source.training.popularity
+            items = np.arange(self.allowed.size)
+            scores = source.predict(np.full(items.size, -1), items)
         return scores, TopNIndex(np.empty((scores.size, 0)), scores, self.allowed, np.empty((0, 0)))
 
     @cached_property

@@ -306,7 +306,8 @@ class Model(ABC, Generic[State]):
         path : str or path-like
         lists : bool, default=True
             Learn the lists now, if need be, and save them. Otherwise the loaded model learns them
-            on first use, which a folded-in one without the training ratings cannot.
+            on first use, which a folded-in one without the training ratings cannot. A folded-in
+            `TopN` has nothing else, and always keeps them.
         """
         save(self.scorer, path, lists)
 

@@ -19,7 +19,9 @@ from consistent_core.storage.ratings import describe_ratings
 
 def save(scorer: Scorer[Any, Any], path: str | os.PathLike[str], lists: bool) -> None:
     """Write a fit, and if asked its `lists`, to `path`, or leave `path` as it was."""
-    has_lists = lists and learn_lists_to_keep(scorer)
+    # If the lists are all that a folded-in model has, its file would be of no use without them.
+    only_lists = scorer.uses_learned_lists and not scorer.predicts_ratings
+    has_lists = (lists or (only_lists and scorer.is_folded_in)) and learn_lists_to_keep(scorer)
     content = _describe(scorer.without_others())
     if has_lists:
         content["lists"] = _describe(scorer.lists.learned)

@@ -241,3 +241,14 @@ def test_quality_on_real_data(data, name, least):
 def test_fake_accounts_reach_few_lists(published_split, accounts, most):
     moves = cc.gaming_experiment(cc.TopN(), published_split("ml-100k")[0], accounts=accounts)
     assert moves.lists_with_item[-1] < most
+
+
+def test_an_unknown_users_list_falls_by_the_scores_it_shows():
+    model = cc.WithoutUsers(cc.Consistent(cc.TopN()), [0]).fit(RATINGS)
+    assert (np.diff(model.recommend([-1], n=100).score) <= 1e-6).all()
+
+
+def test_a_folded_in_top_n_keeps_its_lists_since_it_has_nothing_else(tmp_path):
+    folded = cc.TopN().fit(RATINGS).fold_in(cc.Ratings.from_triples([0, 0], [2, 8]))
+    folded.save(tmp_path / "model", lists=False)
+    assert_array_equal(cc.load(tmp_path / "model").recommend().item, folded.recommend().item)
