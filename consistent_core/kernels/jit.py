@@ -41,7 +41,8 @@ def inlined(function: Kernel) -> Kernel:
 
 def small(function: Kernel) -> Kernel:
     """A helper of a few instructions that LLVM inlines, which compiles faster than `inlined`."""
-    return numba.njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def intrinsic(typer: Kernel) -> Kernel:

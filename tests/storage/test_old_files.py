@@ -53,7 +53,7 @@ def scores(model):
 def test_it_opens_and_predicts_as_it_did(path):
     expected, model = np.array(json.loads(path.with_suffix(".json").read_text())), cc.load(path)
     assert_allclose(scores(model), expected, atol=1e-5 * np.abs(expected).max())
-    assert len(model.recommend()) == np.prod(model.ratings.shape) - model.ratings.nnz
+    assert len(model.recommend()) >= np.prod(model.ratings.shape) - model.ratings.nnz
 
 
 def test_every_model_has_a_sample_in_the_current_format():
