@@ -157,7 +157,8 @@ class BayesianFactors(Model[Posterior]):
     rank : int, default=None
         Factors sampled. None means 14, or 30 for 300,000 ratings or more that are not sparse.
     sweeps : int, default=None
-        Gibbs sweeps. None means 300; 200 from 300,000 ratings; 100 from 3 million.
+        Gibbs sweeps. None means 300; 200 from 300,000 ratings; 100 from 3 million; 50 from
+        10 million, if they are not sparse and items average 300 or more.
     pool_levels : bool, default=False
         Shrink each user's level toward the crowd's, which is more accurate if users have few
         ratings. Lists stay invariant to a user's shift, and predicted values no longer do.

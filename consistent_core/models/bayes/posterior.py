@@ -134,18 +134,26 @@ def _is_sparse(cells: LocalBlocks) -> bool:
     return cells.nnz < 15 * sum(cells.shape)
 
 
+def _is_ample(cells: LocalBlocks) -> bool:
+    """The items' draws, whose noise the sweeps must average out, then vary little."""
+    return cells.nnz >= max(10_000_000, 300 * cells.shape[1]) and not _is_sparse(cells)
+
+
 def _default_rank(cells: LocalBlocks) -> int:
     """With the offset and the rating, these ranks fill whole vectors."""
     return 14 if cells.nnz < 300_000 or _is_sparse(cells) else 30
 
 
 def _default_sweeps(cells: LocalBlocks) -> int:
+    if _is_ample(cells):
+        return 50
     return 300 if cells.nnz < 300_000 else 200 if cells.nnz < 3_000_000 else 100
 
 
 def _pattern_count(cells: LocalBlocks, effort: int) -> int:
     """As many singular vectors as take a small part of the chain's time, and the data can bear."""
-    return min(16 * min(max(effort // 600, 2), 10) - 2, min(cells.shape) // 4)
+    panels = effort // (300 if _is_ample(cells) else 600)  # a shorter chain keeps its vectors
+    return min(16 * min(max(panels, 2), 10) - 2, min(cells.shape) // 4)
 
 
 def _user_prior(chain: Chain, mean: Averages) -> tuple[Array, Array]:
