@@ -18,7 +18,7 @@ from consistent_core.runtime.threads import run_tasks, serial_blas
 
 _CELLS_PER_TASK = 1 << 13  # candidates: their features stay in the cache
 _LIKING = 2.0, 0.5  # the weight and the slope of the log chance of liking an item
-_LEAN = 2.0
+_LEAN = 2.0  # the weight of the prediction itself at a familiarity of one half
 _OBSCURE = -6.0  # about the ranker's score of an item with one rating
 _LAST = -20.0  # below the items with ratings, and above those of which nothing is known
 _PART_STEP = 2.0**-10  # so that rounding errors in a prediction break no tie
@@ -47,33 +47,33 @@ def scored_candidates(
     """
     retriever, users = learned.retriever, histories.lengths.size
     apart = limits is not None or given is not None
-    width = apart * LANES + count + (0 if given is None else given.shape[1])
+    start = LANES if apart else 0
+    width = start + count + (0 if given is None else given.shape[1])
     candidates, scores = np.empty((users, width), np.int64), np.empty((users, width), np.float32)
-    step, _ = 1 + _CELLS_PER_TASK // width, (histories.liking, histories.steps_back)
+    step = 1 + _CELLS_PER_TASK // width
+    allowed, barred = limits or (
+        retriever.everything,
+        (histories.cells.indptr, histories.cells.indices),
+    )
+    histories.prepare()
 
     def score(first: int) -> None:
         rows = slice(first, first + step)
         own, found = histories.sliced(rows), candidates[rows]
         seen = own.cells.indptr, own.cells.indices
-        if not apart:
-            found[:] = retriever.best(own, retriever.everything, seen, count)
-        else:
+        if apart:
             found[:, :LANES] = retriever.best(own, retriever.everything, seen, LANES)
-            allowed, barred = (
-                (limits[0], (limits[1][0][first:], limits[1][1]))
-                if limits
-                else (retriever.everything, seen)
-            )
-            if count:
-                found[:, LANES : LANES + count] = retriever.best(own, allowed, barred, count)
-            if given is not None:
-                found[:, LANES + count :] = given[rows]
+        if count:
+            own_barred = barred[0][first:], barred[1]
+            found[:, start : start + count] = retriever.best(own, allowed, own_barred, count)
+        if given is not None:
+            found[:, start + count :] = given[rows]
         scores[rows] = learned.scores(own, found)
 
     with serial_blas():
         run_tasks(score, range(0, users, step))
     scores[candidates < 0] = -np.inf
-    scores[:, : apart * LANES] = -np.inf
+    scores[:, :start] = -np.inf
     return candidates, scores
 
 
@@ -104,8 +104,9 @@ def new_item_score(familiarity: float) -> float:
 
 def without_repeats(candidates: Array, scores: Array) -> None:
     """Give all but one copy of each of a user's candidates the score minus infinity."""
-    order = np.argsort(np.where(scores > -np.inf, candidates, -1), axis=1, kind="stable")
-    ordered = np.take_along_axis(np.where(scores > -np.inf, candidates, -1), order, axis=1)
+    competing = np.where(scores > -np.inf, candidates, -1)
+    order = np.argsort(competing, axis=1, kind="stable")
+    ordered = np.take_along_axis(competing, order, axis=1)
     rows, places = (ordered[:, 1:] == ordered[:, :-1]).nonzero()
     scores[rows, order[rows, places + 1]] = -np.inf
 

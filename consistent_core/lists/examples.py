@@ -94,6 +94,7 @@ def examples_of(cut: Cut, signals: Signals, seed: int) -> Examples:
         out.offsets[rows] = np.where(candidates < 0, -np.inf, offsets)
         out.features[rows] = signals.features(histories, np.maximum(candidates, 0))
 
+    cut.histories.prepare()
     run_tasks(describe, range(0, users, _USERS_PER_TASK))
     return out
 

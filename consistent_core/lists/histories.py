@@ -43,6 +43,10 @@ class Histories:
         times = None if self.times is None else take_runs(self.times, starts, cells.indptr)
         return Histories(cells, times)
 
+    def prepare(self) -> None:
+        """Work out what all the slices share, before threads ask for it at once."""
+        _ = self.liking, self.steps_back
+
     def sliced(self, rows: slice) -> "Histories":
         """A range of the users, without a copy, and with what is already known of them."""
         cells = self.cells
