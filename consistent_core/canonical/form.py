@@ -127,7 +127,7 @@ def canonicalize(
     kind : {"shift", "unit", "affine", "order"}, default="shift"
         The change: adding a constant, multiplying by one, both, or any that keeps a user's order.
     item_shrinkage : float, default=0.0
-        Adds that multiple of |col|^2 to the least squares, which keeps consistency for users only.
+        Adds that multiple of `|col|^2` to the least squares. It keeps consistency for users only.
     tol : float, default=1e-10
         Every row and column mean of C (of log C under "unit") is within `tol` times the root mean
         square of C from its exact value.

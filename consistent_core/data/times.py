@@ -80,7 +80,8 @@ def _from_text(given: Any) -> Array:
     texts = pyarrow.array(given, pyarrow.string()) if isinstance(given, list) else given
     texts = pyarrow.compute.utf8_trim_whitespace(texts.cast(pyarrow.large_string()))
     texts = pyarrow.compute.replace_substring(texts, " UTC", "Z")  # as BigQuery exports them
-    stamps = (pyarrow.timestamp(unit, zone) for unit in ("ns", "us") for zone in (None, "UTC"))
+    # Microseconds first: some versions of Arrow wrap a distant year around in nanoseconds.
+    stamps = (pyarrow.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
     for kind in (pyarrow.int64(), pyarrow.float64(), *stamps):
         with suppress(pyarrow.ArrowInvalid):
             texts[:100].cast(kind)  # Arrow is slow to fail, so try a few first

@@ -69,7 +69,8 @@ def test_offsets_match_dense_least_squares(pattern, transposed, shrinkage, backe
     cells, (height, width) = matrix.tocoo(), matrix.shape
     design = np.hstack([np.eye(height)[cells.row], np.eye(width)[cells.col]])
     penalty = np.sqrt(shrinkage) * np.eye(height + width)[height:]
-    exact = np.linalg.lstsq(np.vstack([design, penalty]), np.r_[cells.data, np.zeros(width)])[0]
+    targets = np.r_[cells.data, np.zeros(width)]
+    exact = np.linalg.lstsq(np.vstack([design, penalty]), targets, rcond=None)[0]
     form = cc.canonicalize(matrix, item_shrinkage=shrinkage)
     assert_allclose(form.ratings.to_triples()[2], cells.data - design @ exact, atol=1e-8)
     if shrinkage:
@@ -102,7 +103,7 @@ def test_a_huge_shift_of_users_costs_no_accuracy(pattern, backend):
 def test_ratings_that_offsets_explain_leave_zeros(pattern, transposed, backend):
     cells = matrix_of(pattern, transposed).tocoo()
     values = 5 + np.sin(cells.row) + np.cos(cells.col)
-    form = cc.canonicalize(scipy.sparse.csr_array((values, cells.coords)), tol=1e-12)
+    form = cc.canonicalize(scipy.sparse.csr_array((values, (cells.row, cells.col))), tol=1e-12)
     assert np.abs(form.ratings.to_triples()[2]).max() < 1e-10
 
 

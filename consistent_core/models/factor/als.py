@@ -39,7 +39,7 @@ class ALSScorer(Scorer["ALS", Factors]):
 class ALS(Model[Factors]):
     """Predicts mean + a[u] + b[i] + p[u] . q[i], by ridge regressions on each side in turn.
 
-    With the ratings standardised, and n the number of ratings of a user or item, it minimises
+    With the ratings standardised, and n the number of ratings of a user or item, it minimises::
 
         squared error + regularization * sum of sqrt(n) * |p or q|^2
                       + offset_regularization * sum of (a or b)^2

@@ -43,9 +43,9 @@ class FunkScorer(Scorer["FunkSVD", GradientFactors]):
 class FunkSVD(GradientModel):
     """Predict mean + a[u] + b[i] + p[u] . q[i], fitted to the observed cells (Funk, 2006).
 
-    On standardised ratings it minimises the squared error, plus 3 (|a|^2 + |b|^2), plus each row's
-    |p|^2 or |q|^2 with the weight in `GradientModel`. A sweep costs ratings * rank. Fold-in
-    minimises the same objective for each new user exactly. An unknown id has no offset or factors.
+    On standardised ratings it minimises the squared error, plus `3 (|a|^2 + |b|^2)`, plus each
+    row's `|p|^2` or `|q|^2` with the weight in `GradientModel`. A sweep costs ratings * rank.
+    Fold-in minimises the same for each new user exactly. An unknown id has no offset or factors.
 
     Parameters
     ----------

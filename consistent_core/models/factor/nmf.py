@@ -49,7 +49,7 @@ class NMFScorer(Scorer["NMF", GradientFactors]):
 class NMF(GradientModel):
     """Predict p[u] . q[i] with p, q >= 0, fitted to the observed cells; ratings must be >= 0 too.
 
-    It minimises the squared error plus each row's |p - c|^2 or |q - c|^2 with the weight in
+    It minimises the squared error plus each row's `|p - c|^2` or `|q - c|^2` with the weight in
     `GradientModel`. The entries of c are equal and c . c is the mean rating, so a row with few
     ratings is drawn toward the mean and not toward 0. Each step is projected back onto the
     non-negative factors of Lee and Seung (1999). A sweep costs ratings * rank. Fold-in solves each

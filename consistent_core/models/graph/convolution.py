@@ -70,7 +70,7 @@ class GraphConvolution(Model[Filters]):
     for `architecture="network"`, a layer of `hidden_features` leaky ReLUs on them.
 
     The score is (1 - alpha) * similar + alpha * dissimilar. Training fits the plain sum s, without
-    each rating's own value among its inputs. For parameters a and b of the two filters it minimises
+    each rating's own value among its inputs. For the filters' parameters a and b it minimises::
 
         "rating":  sum of (s - signal)^2 / 2  +  mu * (|a|^2 / (1 - alpha) + |b|^2 / alpha) / 2
         "bpr":     mean of -ln sigmoid(s[i] - s[j])  +  mu * (alpha * |a|^2 + (1 - alpha) * |b|^2)
