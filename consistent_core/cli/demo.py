@@ -51,11 +51,12 @@ def demo(options: Namespace) -> None:
         gamed = train.with_values(np.where(users == loud, values, stars))
         for name, lists in before.items():
             moved = np.count_nonzero((lists != _lists(models[name].fit(gamed))).any(axis=1))
-            print(f"  {name}: {moved} of {_USERS} top-10 lists change.")
+            print(f"  {name}: {moved} of {_USERS} top-10 lists by predicted rating change.")
 
 
 def _lists(model: Model[Any]) -> Array:
-    return model.recommend().item.reshape(_USERS, -1)
+    # By prediction, since each refit would have to learn the default lists again.
+    return model.recommend(familiarity=0).item.reshape(_USERS, -1)
 
 
 def _generated_stars() -> Ratings:
