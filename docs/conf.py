@@ -1,5 +1,7 @@
 """Sphinx builds the manual, and the reference from the docstrings: sphinx-build -W docs site"""
 
+from pygments.lexers.special import TextLexer
+
 import consistent_core
 
 project = "consistent_core"
@@ -12,3 +14,7 @@ autodoc_inherit_docstrings = False
 napoleon_use_ivar = True
 default_role = "code"
 html_theme = "furo"
+
+
+def setup(app):
+    app.add_lexer("csv", TextLexer)  # Pygments has none
