@@ -10,7 +10,7 @@ import numpy as np
 
 from consistent_core.data.blocks import LocalBlocks
 from consistent_core.models.bayes.gibbs import Averages
-from consistent_core.models.bayes.pooling import Pool, less_tastes, user_levels, within_variance
+from consistent_core.models.bayes.pooling import Pool, less_tastes, residuals, within_variance
 from consistent_core.runtime.arrays import Array
 
 _ROUNDS = 6
@@ -31,8 +31,7 @@ def _unweighted_offsets(cells: LocalBlocks, start: Array, regressors: Array) -> 
     # A rating loses the share of its weight that goes into its user's level.
     weights = np.bincount(cells.indices, (1 - 1 / counts).repeat(counts))
     for _ in range(_ROUNDS):
-        misses = cells.values - col[cells.indices] - user_levels(cells, col).repeat(counts)
-        measured = col + np.bincount(cells.indices, misses) / weights
+        measured = col + np.bincount(cells.indices, residuals(cells, col)) / weights
         errors = within_variance(cells, col, freedom) / weights
         pool = Pool.fit(measured, errors, regressors)
         col = measured + pool.shifts(measured, errors, regressors)

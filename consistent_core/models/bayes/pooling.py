@@ -21,10 +21,14 @@ def user_levels(cells: LocalBlocks, col: Array) -> Array:
     return np.concatenate(cells.transform(remove_offsets, col)[1])
 
 
+def residuals(cells: LocalBlocks, col: Array) -> Array:
+    """The ratings less their items' offsets and their users' levels."""
+    return cells.values - col[cells.indices] - user_levels(cells, col).repeat(cells.row_counts)
+
+
 def within_variance(cells: LocalBlocks, col: Array, freedom: float = 0.0) -> float:
     """Of the ratings around level plus offset, where `col` took `freedom` degrees of freedom."""
-    counts = cells.row_counts
-    misses = cells.values - col[cells.indices] - user_levels(cells, col).repeat(counts)
+    counts, misses = cells.row_counts, residuals(cells, col)
     return float(misses @ misses) / max(cells.nnz - np.count_nonzero(counts) - freedom, 1)
 
 
