@@ -11,6 +11,7 @@ from consistent_core.lists.by_prediction import Barred
 from consistent_core.lists.candidates import Allowed
 from consistent_core.lists.histories import Histories
 from consistent_core.lists.learned import LearnedLists
+from consistent_core.lists.runs import runs
 from consistent_core.lists.signals.features import ANCHORS
 from consistent_core.lists.source import ListSource, ListTerms, part_unit
 from consistent_core.runtime.arrays import Array
@@ -83,9 +84,7 @@ def ranker_scores(source: ListSource, rows: Array, columns: Array) -> Array:
     users, lengths = np.unique(rows, return_counts=True)
     width = LANES * min(math.ceil(rows.size / max(users.size, 1) / LANES), 64)
     lines = -(-lengths // max(width, 1))  # a user with many pairs fills several lines
-    places = np.arange(rows.size) + (width * pointers(lines) - pointers(lengths))[:-1].repeat(
-        lengths
-    )
+    places = runs(width * pointers(lines)[:-1], lengths)
     given, users = np.full((lines.sum(), width), -1), users.repeat(lines)
     given.flat[places] = columns[order]
     found, scores, learned = np.empty(given.shape), np.empty(rows.size), source.lists.learned
