@@ -118,6 +118,14 @@ class LocalBlocks(Blocks):
     def local(self) -> "LocalBlocks":
         return self
 
+    @property
+    def arrays(self) -> Block:
+        return self.indptr, self.indices, self.values
+
+    def where(self, keep: Array) -> "LocalBlocks":
+        """A copy with only the cells where `keep` is true."""
+        return LocalBlocks(*keep_cells(*self.arrays, keep), self.shape[1])
+
     def row_positions(self) -> Array:
         """The row of each stored cell."""
         return np.repeat(np.arange(self.shape[0], dtype=np.uint32), self.row_counts)
@@ -152,7 +160,7 @@ class LocalBlocks(Blocks):
         return self.stack(self._run(kernel, shared), self.shape[1])
 
     def take(self, rows: Array) -> "LocalBlocks":
-        return LocalBlocks(*take_rows(self.indptr, self.indices, self.values, rows), self.shape[1])
+        return LocalBlocks(*take_rows(*self.arrays, rows), self.shape[1])
 
     def _run(self, kernel: Kernel, shared: Sequence[Any], *outputs: Array) -> list[Any]:
         def run(cut: tuple[slice, slice, Array]) -> Any:

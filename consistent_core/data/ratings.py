@@ -10,7 +10,7 @@ import scipy.sparse
 
 from consistent_core.data import frames
 from consistent_core.data.assembly import group_by_row, sort_and_merge, transpose
-from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
+from consistent_core.data.blocks import Blocks, LocalBlocks, pointers
 from consistent_core.data.checks import (
     LONGEST_AXIS,
     RepeatedPairError,
@@ -261,8 +261,7 @@ class Ratings:
 
     def subset(self, keep: Array) -> "Ratings":
         """The ratings where `keep`, in the order of `to_triples`, is true. All ids stay."""
-        rows = self.by_user
-        kept = LocalBlocks(*keep_cells(rows.indptr, rows.indices, rows.values, keep), self.shape[1])
+        kept = self.by_user.where(keep)
         return replace(self, blocks=kept, times=None if self.times is None else self.times[keep])
 
     def without(self, users: Any = None, items: Any = None) -> "Ratings":

@@ -179,7 +179,7 @@ def _with_pushers(ratings: Ratings, target: int, accounts: int) -> Ratings:
         np.tile(columns.astype(np.uint32), accounts),
         np.tile(values, accounts),
     )
-    joined = LocalBlocks.stack([(cells.indptr, cells.indices, cells.values), fake], counts.size)
+    joined = LocalBlocks.stack([cells.arrays, fake], counts.size)
     return Ratings(_with_more(ratings.users, accounts), ratings.items, joined)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from consistent_core.canonical.kind import Kind, Standardising
 from consistent_core.canonical.links import item_components, user_components
 from consistent_core.canonical.solver import solve_offsets
-from consistent_core.data.blocks import Blocks, LocalBlocks, keep_cells, pointers
+from consistent_core.data.blocks import Blocks, LocalBlocks, pointers
 from consistent_core.data.ids import Ids
 from consistent_core.data.ratings import Ratings
 from consistent_core.errors import InputError
@@ -81,8 +81,7 @@ class Panel:
             self.counted = np.add.reduceat(np.abs(cells.values), cells.indptr[:-1]) > 0
         kept = self.counted.repeat(cells.row_counts)
         if not self.counted.all():
-            arrays = keep_cells(cells.indptr, cells.indices, cells.values, kept)
-            cells = LocalBlocks(*arrays, cells.shape[1])
+            cells = cells.where(kept)
         design, middle = Design(cells), cells.values[0]
         fit = random_effects(
             design, cells.values - middle, self.freedom, self.method.shrinkage, self.penalties

@@ -61,7 +61,7 @@ def _iterate(matrix: LocalBlocks, rank: int) -> tuple[Array, Array]:
 
 def _filter(matrix: LocalBlocks, basis: Array, out: Array, cut: float, degree: int) -> None:
     """out = p(A'A) basis, for the Chebyshev polynomial that is small on [0, cut], or for x."""
-    cells = matrix.indptr, matrix.indices, matrix.values
+    cells = matrix.arrays
 
     def filter_panel(first: int) -> None:
         older, last, image = aligned_zeros((3, len(basis), LANES), np.float32)

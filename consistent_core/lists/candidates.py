@@ -49,8 +49,8 @@ class Retriever:
                 sequence.recent_counts[:, 0] + np.float32(_PAST_POPULARITY) * signals.counts
             )
         self.popularity = popularity / max(popularity.max(), 1)
-        forward = [_forward(table) for table in self.tables]
-        self._forward = _arrays(LocalBlocks.stack(list(map(_arrays, forward)), popularity.size))
+        forward = [_forward(table).arrays for table in self.tables]
+        self._forward = LocalBlocks.stack(forward, popularity.size).arrays
         self._by_popularity = np.argsort(-popularity, kind="stable").astype(np.uint32)
         self.everything = self.among(np.ones(popularity.size, bool))
 
@@ -89,9 +89,4 @@ def _forward(table: LocalBlocks) -> LocalBlocks:
     sizes, strongest = np.abs(table.values), np.zeros(table.shape[1], np.float32)
     np.maximum.at(strongest, table.indices, sizes)
     least = np.minimum(_WEAKEST, _WEAKEST_SHARE * strongest)
-    strong = keep_cells(*_arrays(table), sizes > least[table.indices])
-    return transpose(LocalBlocks(*strong, table.shape[1]))
-
-
-def _arrays(rows: LocalBlocks) -> tuple[Array, Array, Array]:
-    return rows.indptr, rows.indices, rows.values
+    return transpose(table.where(sizes > least[table.indices]))

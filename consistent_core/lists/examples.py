@@ -62,7 +62,7 @@ def cut(whole: Histories, most: int, seed: int) -> Cut:
         cells, chosen = _cells_of(chosen.cells, rows), chosen.take(rows)
         steps = from_last[cells] - chosen.by_cell(runs(0, quotas))
         is_history, is_target, liked = steps > 0, steps == 0, liked[cells]
-    targets = Histories(chosen.cells.with_values(liked)).where(is_target).cells
+    targets = chosen.cells.with_values(liked).where(is_target)
     return Cut(whole.where(kept), chosen.where(is_history), targets)
 
 
@@ -113,10 +113,10 @@ def _unretrieved(drawn: Array, best: Array, seen: LocalBlocks, wanted: LocalBloc
     """
     ordered, rows = np.sort(np.maximum(best, 0)).ravel(), np.arange(len(best))[:, None]
     retrieved = LocalBlocks(best.shape[1] * np.arange(len(best) + 1), ordered, ordered, 0)
-    missed = Histories(wanted).where(retrieved.find(wanted.row_positions(), wanted.indices) < 0)
-    places = runs(0, missed.lengths)
+    missed = wanted.where(retrieved.find(wanted.row_positions(), wanted.indices) < 0)
+    places = runs(0, missed.row_counts)
     fits = places < _TAIL // 4
-    drawn[missed.cells.row_positions()[fits], places[fits]] = missed.cells.indices[fits]
+    drawn[missed.row_positions()[fits], places[fits]] = missed.indices[fits]
     return np.where((retrieved.find(rows, drawn) >= 0) | (seen.find(rows, drawn) >= 0), -1, drawn)
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from consistent_core.data.blocks import LocalBlocks, keep_cells, pointers, take_runs
+from consistent_core.data.blocks import LocalBlocks, pointers, take_runs
 from consistent_core.data.ratings import Ratings
 from consistent_core.kernels.mid_ranks import mid_ranks
 from consistent_core.runtime.arrays import Array
@@ -63,10 +63,7 @@ class Histories:
 
     def where(self, keep: Array) -> "Histories":
         """Only the cells where `keep` is true."""
-        cells = self.cells
-        kept = keep_cells(cells.indptr, cells.indices, cells.values, keep)
-        times = None if self.times is None else self.times[keep]
-        return Histories(LocalBlocks(*kept, cells.shape[1]), times)
+        return Histories(self.cells.where(keep), None if self.times is None else self.times[keep])
 
     @cached_property
     def liking(self) -> Array:

@@ -209,4 +209,4 @@ def _assemble(pieces: list[_Triples], whole: _Census, start: int, stop: int, rul
         raise RepeatedPairError(f"{user} rated {item}")
     if repeated and rule == "sum":
         check_values(rows.values, lambda _: "a sum of repeats")
-    return rows.indptr, rows.indices, rows.values
+    return rows.arrays

@@ -15,7 +15,7 @@ from consistent_core.data.blocks import LocalBlocks, pointers
 from consistent_core.kernels.lanes import LANES
 from consistent_core.kernels.self_weights import link_members, return_shares
 from consistent_core.models.deviations import damped_average
-from consistent_core.models.neighbours.correlations import Correlations, arrays_of, run_parts
+from consistent_core.models.neighbours.correlations import Correlations, run_parts
 from consistent_core.runtime.arrays import Array, aligned_zeros
 from consistent_core.runtime.memory import require_memory
 
@@ -107,7 +107,7 @@ class Shifts(ABC):
         patterns = (nodes.indptr, nodes.indices), (groups.indptr, groups.indices)
 
         def link(part: slice, best: LocalBlocks) -> None:
-            link_members(part.start, arrays_of(best), *patterns, graph)
+            link_members(part.start, best.arrays, *patterns, graph)
 
         self.similarity.ranked(np.arange(nodes.shape[0]), link, self.sign)
         return graph

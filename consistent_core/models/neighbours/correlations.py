@@ -144,7 +144,7 @@ class Correlations:
             with serial_blas():
                 run_tasks(run_block, range(0, distinct.size, step))
             return sums
-        asking, members = self._asking(distinct, sign), arrays_of(groups)
+        asking, members = self._asking(distinct, sign), groups.arrays
 
         def run(part: slice) -> None:
             wanted = runs[part.start :], targets, order
@@ -193,7 +193,7 @@ class Correlations:
 
         def walk(part: slice, indptr: Array, keys: Array) -> None:
             kernels.sum_first_in_columns(
-                indptr, keys, arrays_of(signal), k, sums[0, part], sums[1, part]
+                indptr, keys, signal.arrays, k, sums[0, part], sums[1, part]
             )
 
         self._with_keys(rows, sign, walk)
@@ -201,7 +201,7 @@ class Correlations:
 
     def _steps(self, rows: Array) -> Array:
         steps, rows = np.empty(rows.size, np.int64), np.ascontiguousarray(rows, np.int64)
-        kernels.count_steps(*arrays_of(self.queries)[:2], rows, self.columns.row_counts, steps)
+        kernels.count_steps(*self.queries.arrays[:2], rows, self.columns.row_counts, steps)
         return steps
 
     def _with_keys(
@@ -226,7 +226,7 @@ class Correlations:
         """The arguments that the kernels start with, for a part of `rows`."""
         rows = np.ascontiguousarray(rows, np.int64)
         own = self._own(rows)
-        queries, index = (*arrays_of(self.queries), self.noise), self._index
+        queries, index = (*self.queries.arrays, self.noise), self._index
         return lambda part: (queries, rows[part], own[part], index, float(sign))
 
     def _own(self, rows: Array) -> Array:
@@ -248,7 +248,7 @@ class Correlations:
         shapes = self.candidates.gather(kernels.row_shapes, self.candidates.shape[1], self.noise)
         inverses, means, gains = np.ascontiguousarray(shapes.T)
         units = self.columns.map(_times_rows, inverses).local
-        return *arrays_of(units), means, gains, float(self.least_shared), float(self.shrinkage)
+        return *units.arrays, means, gains, float(self.least_shared), float(self.shrinkage)
 
 
 def equal_runs(keys: Array) -> tuple[Array, Array, Array]:
@@ -271,10 +271,6 @@ def run_parts(function: Callable[[slice], Result], steps: Array) -> list[Result]
         return function(part)
 
     return run_tasks(run, [s for s in balanced_slices(ends, count) if s.stop > s.start])
-
-
-def arrays_of(rows: LocalBlocks) -> Block:
-    return rows.indptr, rows.indices, rows.values
 
 
 def _times_rows(indptr: Array, indices: Array, values: Array, factors: Array, out: Array) -> None:

@@ -35,7 +35,7 @@ class DenseTables:
     """The `index` of a `Correlations`, and the `groups` that it is asked about, written out."""
 
     def __init__(self, index: tuple[Any, ...], groups: LocalBlocks) -> None:
-        self._index, self._groups = index, (groups.indptr, groups.indices, groups.values)
+        self._index, self._groups = index, groups.arrays
         units = LocalBlocks(index[0], index[1], index[2], groups.shape[1])
         self._units, self._filled = _written_out(units)
         self._table = np.full(groups.shape[::-1], np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from consistent_core.canonical.solver import remove_offsets
 from consistent_core.data.assembly import transpose
-from consistent_core.data.blocks import Block, LocalBlocks, keep_cells
+from consistent_core.data.blocks import Block, LocalBlocks
 from consistent_core.data.ratings import Ratings
 from consistent_core.data.statistics import TrainingStatistics
 from consistent_core.errors import check_count, check_number
@@ -18,7 +18,6 @@ from consistent_core.models.deviations import damped_average, noise_level
 from consistent_core.models.fallback import Fallback
 from consistent_core.models.neighbours.correlations import (
     Correlations,
-    arrays_of,
     equal_runs,
     run_parts,
 )
@@ -64,7 +63,7 @@ class ItemKNNScorer(Scorer["ItemKNN", LinkedItems]):
 
     def score_users(self, rows: Array) -> Array:
         state, (users, links, k) = self.state, self._kernel_arguments
-        given = users, links, arrays_of(state.links.by_item), k
+        given = users, links, state.links.by_item.arrays, k
         sums = np.zeros((2, rows.size, state.col.size))
         run_parts(
             lambda part: sum_for_users(*given, rows[part], sums[0, part], sums[1, part]),
@@ -87,7 +86,7 @@ class ItemKNNScorer(Scorer["ItemKNN", LinkedItems]):
         state = self.state
         residuals = _residuals(self.ratings.by_user, state.row, state.col)
         k = min(int(self.settings.k), state.col.size)
-        return arrays_of(residuals), arrays_of(state.links.by_user), k
+        return residuals.arrays, state.links.by_user.arrays, k
 
 
 @dataclass(eq=False)
@@ -173,4 +172,4 @@ def _most_rated(users: LocalBlocks, counts: Array, most: int) -> LocalBlocks:
     for user in np.flatnonzero(users.row_counts > most):
         cells = slice(*users.indptr[user : user + 2])
         keep[cells][np.argsort(-counts[users.indices[cells]], kind="stable")[most:]] = False
-    return LocalBlocks(*keep_cells(*arrays_of(users), keep), users.shape[1])
+    return users.where(keep)
